@@ -1,0 +1,81 @@
+"""Checks of keys, counts and scalar settings.
+
+A concrete bad value raises ``ValueError``. A traced one cannot, so it becomes NaN.
+"""
+
+import math
+from collections.abc import Collection
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from swjax.inputs.containers import default_float, is_traced
+
+
+def check_key(key: Any) -> jax.Array:
+    """Return ``key`` if it is one key from ``jax.random.key`` or ``jax.random.PRNGKey``."""
+    if isinstance(key, jax.Array | np.ndarray):
+        typed = jnp.issubdtype(key.dtype, jax.dtypes.prng_key)
+        if typed or (key.dtype == np.uint32 and key.shape[-1:] in [(2,), (4,)]):
+            if key.ndim == (0 if typed else 1):
+                return key if typed else jax.random.wrap_key_data(jnp.asarray(key))  # type: ignore[return-value]
+            raise ValueError(f"key must be one key, not shape {key.shape}; use jax.vmap for many.")
+    raise ValueError(f"key must be a PRNG key such as jax.random.key(0), not {type(key).__name__}.")
+
+
+def check_count(name: str, value: Any, minimum: int = 1) -> int:
+    """Return ``value`` as an int. Counts set shapes, so they cannot be traced."""
+    _require_static(name, value)
+    if np.ndim(value) != 0 or np.asarray(value).dtype.kind not in "iu" or value < minimum:
+        raise ValueError(f"{name} must be an integer of at least {minimum}, not {value!r}.")
+    return int(value)
+
+
+def check_exponent(p: Any) -> float:
+    """Return the order ``p`` of a Wasserstein cost. It selects code, so it cannot be traced."""
+    _require_static("p", p)
+    if not _is_real_scalar(p) or not 1 <= p < math.inf:
+        raise ValueError(f"p must be a finite number of at least 1, not {p!r}.")
+    return float(p)
+
+
+def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
+    """Return ``value`` if it is one of ``choices``."""
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+    return value
+
+
+def check_probability(name: str, value: Any) -> Any:
+    """Return a value strictly between 0 and 1, as a float or a tracer."""
+    return _check_between(name, value, 1.0, "a number strictly between 0 and 1")
+
+
+def check_positive(name: str, value: Any) -> Any:
+    """Return a positive, finite value, as a float or a tracer."""
+    return _check_between(name, value, math.inf, "a positive, finite number")
+
+
+def _check_between(name: str, value: Any, upper: float, requirement: str) -> Any:
+    if is_traced(value) and _is_real_scalar(value):
+        value = value.astype(default_float())
+        return jnp.where((value > 0) & (value < upper), value, jnp.nan)
+    if not _is_real_scalar(value) or not 0 < float(value) < upper:
+        raise ValueError(f"{name} must be {requirement}, not {value!r}.")
+    return float(value)
+
+
+def _is_real_scalar(value: Any) -> bool:
+    array = value if isinstance(value, jax.Array) else np.asarray(value)
+    return array.ndim == 0 and any(
+        jnp.issubdtype(array.dtype, kind) for kind in (jnp.integer, jnp.floating)
+    )
+
+
+def _require_static(name: str, value: Any) -> None:
+    if is_traced(value):
+        raise ValueError(
+            f"{name} cannot be traced: close over it, or list it in jit's static_argnames."
+        )

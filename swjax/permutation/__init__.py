@@ -1,0 +1,1 @@
+"""Labels, the sort-once kernels, and the step from statistics to a decision."""

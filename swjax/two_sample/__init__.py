@@ -1,0 +1,1 @@
+"""Two-sample permutation tests, one file for each."""
