@@ -1,0 +1,133 @@
+"""Minimum expected distance estimation of a generator's parameters."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from swjax.inputs import Data, check_count, check_key, default_float, is_traced, read_sample
+from swjax.results import short_repr
+
+Generator: TypeAlias = Callable[[jax.Array, Any, int], jax.Array]
+Loss: TypeAlias = Callable[[jax.Array, jax.Array, jax.Array], jax.Array]
+
+
+class FitResult(NamedTuple):
+    """The parameters after the last step, and the loss before each step."""
+
+    params: Any
+    losses: jax.Array
+
+    def __repr__(self) -> str:
+        return short_repr(self)
+
+
+def fit(
+    key: jax.Array,
+    generator: Generator,
+    params: Any,
+    data: Data,
+    loss: Loss,
+    *,
+    optimizer: optax.GradientTransformation,
+    num_steps: int,
+    num_samples: int | None = None,
+) -> FitResult:
+    """Minimise the expected loss between a generator's samples and the data.
+
+    Each step draws a fresh sample, so the parameters settle only if the learning rate decays.
+
+    Args:
+        generator: ``generator(key, params, n)`` gives n rows, differentiable in ``params``.
+        params: The starting parameters, any pytree of numbers and arrays.
+        loss: ``loss(key, sample, data)`` gives a scalar. Both arrive as rows, (n, d).
+        optimizer: Any optax optimiser.
+        num_samples: The rows to generate at each step, ``len(data)`` by default.
+
+    Raises:
+        ValueError: If the loss or the parameters turn NaN or infinite. A traced call gives
+            NaN for every parameter.
+
+    Example:
+        >>> import jax, optax, swjax
+        >>> def generator(key, mean, n):
+        ...     return mean + jax.random.normal(key, (n,))
+        >>> data = generator(jax.random.key(0), 3.0, 200)
+        >>> mean, losses = swjax.fit(
+        ...     jax.random.key(1), generator, 0.0, data, swjax.sliced_wasserstein_distance,
+        ...     optimizer=optax.adam(optax.cosine_decay_schedule(0.1, 200)), num_steps=200,
+        ... )
+        >>> round(float(mean))
+        3
+    """
+    key, rows = check_key(key), jnp.asarray(read_sample(data, "data"), default_float())
+    num_steps = check_count("num_steps", num_steps)
+    num_samples = len(rows) if num_samples is None else check_count("num_samples", num_samples)
+    if not isinstance(optimizer, optax.GradientTransformation):
+        raise ValueError(f"optimizer must be such as optax.adam(0.01), not {optimizer!r}.")
+    params = jax.tree.map(_as_float, params)
+    result, finite = _descend(key, params, rows, generator, loss, optimizer, num_steps, num_samples)
+    if is_traced(finite) or finite.all():
+        return result
+    step = int(np.argmin(finite))
+    if np.isfinite(result.losses[step]):
+        raise ValueError(
+            f"The parameters turned NaN or infinite at step {step}, from a finite loss. Check "
+            "the generator's gradient, or lower the learning rate."
+        )
+    raise ValueError(
+        f"The loss turned non-finite ({result.losses[step]}) at step {step}. The generator's "
+        "sample is not finite, or the loss cannot handle it. Start nearer the data, lower the "
+        "learning rate, or call the loss on a sample outside fit to see its own error."
+    )
+
+
+@partial(jax.jit, static_argnums=(3, 4, 5, 6, 7))
+def _descend(
+    key: jax.Array,
+    params: Any,
+    data: jax.Array,
+    generator: Generator,
+    loss: Loss,
+    optimizer: optax.GradientTransformation,
+    num_steps: int,
+    num_samples: int,
+) -> tuple[FitResult, jax.Array]:
+    update = optax.with_extra_args_support(optimizer).update
+
+    def step(state: tuple[Any, Any], index: jax.Array) -> tuple[tuple[Any, Any], Any]:
+        params, memory = state
+        sample_key, loss_key = jax.random.split(jax.random.fold_in(key, index))
+
+        def objective(params: Any) -> jax.Array:
+            sample = read_sample(
+                generator(sample_key, params, num_samples), "The generator's sample"
+            )
+            if sample.shape[1] != data.shape[1]:
+                raise ValueError(
+                    f"The generator's rows have dimension {sample.shape[1]}, but the data's "
+                    f"have {data.shape[1]}."
+                )
+            return loss(loss_key, sample, data)
+
+        value, grad = jax.value_and_grad(objective)(params)
+        # Line searches and plateau schedules need the extra arguments; the others ignore them.
+        updates, memory = update(grad, memory, params, value=value, grad=grad, value_fn=objective)
+        params = optax.apply_updates(params, updates)
+        finite = [jnp.isfinite(leaf).all() for leaf in jax.tree.leaves((value, params))]
+        return (params, memory), (value, jnp.stack(finite).all())
+
+    start = params, optimizer.init(params)
+    (params, _), (losses, finite) = jax.lax.scan(step, start, jnp.arange(num_steps))
+    params = jax.tree.map(lambda leaf: jnp.where(finite.all(), leaf, jnp.nan), params)
+    return FitResult(params, losses), finite
+
+
+def _as_float(leaf: Any) -> jax.Array:
+    """A start such as ``0`` means ``0.0``. The explicit type keeps the loop's state fixed."""
+    array = jnp.asarray(leaf)
+    return array.astype(array.dtype if jnp.issubdtype(array.dtype, jnp.inexact) else float)

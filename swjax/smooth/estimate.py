@@ -1,0 +1,35 @@
+"""What a solver returns, and the accuracy that is asked of it."""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+import jax
+
+TOLERANCE = {1: 5e-4, 2: 0.01, 3: 0.01, 4: 0.03, 5: 0.03}
+"""The relative error allowed, by the number of axes of the solver's grid."""
+
+MAX_DIM = max(TOLERANCE)
+
+
+class Estimate(NamedTuple):
+    """A norm, and a cautious estimate of its absolute error."""
+
+    value: jax.Array
+    error: jax.Array
+
+
+class Solver(NamedTuple):
+    """A solver laid out over fixed points.
+
+    Attributes:
+        norm: From one weight a point, with sum 0, to the W1σ norm of that signed measure.
+        fits: Whether the grid can hold the points. It does not depend on the weights, and
+            without it ``norm`` means nothing.
+    """
+
+    norm: Callable[[jax.Array], Estimate]
+    fits: jax.Array
+
+
+Shape: TypeAlias = tuple[int, ...]
+"""A grid's number of cells on each axis."""
