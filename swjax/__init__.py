@@ -1,21 +1,63 @@
 """Fast, exact two-sample tests in JAX."""
 
+import importlib
+from types import ModuleType
+
+from swjax import bounds
 from swjax.directions import orthogonal_directions, project, uniform_directions
 from swjax.distances import (
     sliced_wasserstein_cost,
     sliced_wasserstein_distance,
     wasserstein_1d_cost,
 )
+from swjax.fitting import FitResult, fit
 from swjax.permutation.decision import TwoSampleResult
 from swjax.permutation.labels import random_labels
+from swjax.permutation.statistics import permutation_statistics
+from swjax.simulation.planning import SampleSizeResult, sample_size
+from swjax.simulation.rates import RateResult, power, type_i_error
+from swjax.smooth.bounds import SmoothBounds, smooth_w1_bounds
+from swjax.smooth.confidence import SmoothInterval, smooth_w1_interval, smooth_w1_radius
+from swjax.smooth.distance import smooth_w1
+from swjax.smooth.homogeneity import SmoothTestResult, smooth_w1_test
+from swjax.two_sample.mmd import mmd_test
+from swjax.two_sample.projected import projected_wasserstein_test
+from swjax.two_sample.sliced import sw_test
 
 __all__ = [
+    "FitResult",
+    "RateResult",
+    "SampleSizeResult",
+    "SmoothBounds",
+    "SmoothInterval",
+    "SmoothTestResult",
     "TwoSampleResult",
+    "bounds",
+    "fit",
+    "mmd_test",
     "orthogonal_directions",
+    "permutation_statistics",
+    "power",
     "project",
+    "projected_wasserstein_test",
     "random_labels",
+    "sample_size",
     "sliced_wasserstein_cost",
     "sliced_wasserstein_distance",
+    "smooth_w1",
+    "smooth_w1_bounds",
+    "smooth_w1_interval",
+    "smooth_w1_radius",
+    "smooth_w1_test",
+    "sw_test",
+    "type_i_error",
     "uniform_directions",
     "wasserstein_1d_cost",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    # matplotlib is optional and slow to import, so `swjax.plot` loads on first use.
+    if name == "plot":
+        return importlib.import_module("swjax.plot")
+    raise AttributeError(f"module 'swjax' has no attribute {name!r}")

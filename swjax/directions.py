@@ -73,10 +73,9 @@ def slices_of(points: jax.Array, directions: jax.Array) -> jax.Array:
 
 
 def _gaussian_rows(key: jax.Array, num: int, dim: int) -> jax.Array:
-    def row(index: jax.Array) -> jax.Array:
-        return jax.random.normal(jax.random.fold_in(key, index), (dim,), default_float())
-
-    return jax.vmap(row)(jnp.arange(num))
+    # Drawn flat, because XLA unrolls a short last axis and then compiles three times as long.
+    flat = jax.random.normal(key, (num * dim,), default_float())
+    return jax.lax.optimization_barrier(flat).reshape(num, dim)
 
 
 @partial(jax.jit, static_argnums=(1, 2))

@@ -37,7 +37,7 @@ class _Matching(NamedTuple):
     mass: Any
 
 
-class ScaledCost(NamedTuple):
+class _ScaledCost(NamedTuple):
     """The cost ``mean * longest**p``, kept apart so that no p makes it overflow or vanish."""
 
     mean: jax.Array
@@ -113,12 +113,30 @@ def absolute_power(moves: jax.Array, p: float) -> jax.Array:
     return jnp.abs(moves) ** (int(p) if p == int(p) else p)
 
 
-def scaled_sliced_cost(pool: Pool, directions: jax.Array, p: float) -> ScaledCost:
+def norm(lengths: jax.Array, p: float, axis: int) -> jax.Array:
+    """The p-norm of non-negative lengths, scaled so that no power overflows or vanishes."""
+    longest = lengths.max(axis=axis, keepdims=True)
+    relative = lengths / jnp.where(longest > 0, longest, 1)
+    return longest.squeeze(axis) * absolute_power(relative, p).sum(axis=axis) ** (1 / p)
+
+
+def sort_with_order(slices: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The last axis sorted, and its order."""
+    # On a CPU, XLA sorts the floats' bits as integers three times as fast as the floats.
+    integer = np.dtype(f"int{8 * slices.dtype.itemsize}")
+    bits = jax.lax.bitcast_convert_type(slices, integer)
+    keys = jnp.where(bits < 0, bits ^ np.iinfo(integer).max, bits)
+    positions = jax.lax.broadcasted_iota(np.int32, slices.shape, slices.ndim - 1)
+    order = jax.lax.sort((keys, positions), num_keys=1, is_stable=False)[1]
+    return jnp.take_along_axis(slices, order, axis=-1, mode="promise_in_bounds"), order
+
+
+def _scaled_sliced_cost(pool: Pool, directions: jax.Array, p: float) -> _ScaledCost:
     """The sliced cost of a pool, in its normalised units."""
     first, second, mass = _match_uniform(pool.n, pool.m)
 
-    def along(direction: jax.Array) -> ScaledCost:
-        u, v = (jnp.sort(slices_of(rows, direction), stable=False) for rows in (pool.x, pool.y))
+    def along(direction: jax.Array) -> _ScaledCost:
+        u, v = (sort_with_order(slices_of(rows, direction))[0] for rows in (pool.x, pool.y))
         return _scaled_cost(u - v if pool.n == pool.m else u[first] - v[second], mass, p)
 
     batch = min(len(directions), max(1, _BATCH_VALUES // (pool.n + pool.m)))
@@ -128,7 +146,7 @@ def scaled_sliced_cost(pool: Pool, directions: jax.Array, p: float) -> ScaledCos
 
 @partial(jax.jit, static_argnames="p")
 def _sliced_cost(pool: Pool, directions: jax.Array, p: float) -> jax.Array:
-    return _restore_cost(pool, scaled_sliced_cost(pool, directions, p), p)
+    return _restore_cost(pool, _scaled_sliced_cost(pool, directions, p), p)
 
 
 @partial(jax.jit, static_argnames="p")
@@ -139,20 +157,20 @@ def _matched_cost(pool: Pool, matching: _Matching, p: float) -> jax.Array:
 
 @partial(jax.jit, static_argnames=("num", "p"))
 def _sliced_distance(key: jax.Array, pool: Pool, num: int, p: float) -> jax.Array:
-    mean, longest = scaled_sliced_cost(pool, uniform_directions(key, num, pool.dim), p)
+    mean, longest = _scaled_sliced_cost(pool, uniform_directions(key, num, pool.dim), p)
     # The root has no slope at 0, where the samples are equal; take the subgradient 0.
     return pool.restore(jnp.where(mean > 0, mean, 1) ** (1 / p) * longest)
 
 
-def _scaled_cost(moves: jax.Array, mass: Any, p: float) -> ScaledCost:
+def _scaled_cost(moves: jax.Array, mass: Any, p: float) -> _ScaledCost:
     longest = jax.lax.stop_gradient(jnp.where(mass > 0, jnp.abs(moves), 0).max())
     relative = moves / jnp.where(longest > 0, longest, 1)
     # A move without mass may be far longer than the others; keep 0 * inf out of the sum.
     terms = jnp.minimum(absolute_power(relative, p), jnp.finfo(moves.dtype).max)
-    return ScaledCost(jnp.sum(mass * terms), longest)
+    return _ScaledCost(jnp.sum(mass * terms), longest)
 
 
-def _restore_cost(pool: Pool, cost: ScaledCost, p: float) -> jax.Array:
+def _restore_cost(pool: Pool, cost: _ScaledCost, p: float) -> jax.Array:
     fraction, exponent = jnp.frexp(cost.longest)
     exponent = (exponent + pool.exponent).astype(fraction.dtype)
     if p < 64:

@@ -53,6 +53,27 @@ def check_probability(name: str, value: Any) -> Any:
     return _check_between(name, value, 1.0, "a number strictly between 0 and 1")
 
 
+def check_fixed_probability(name: str, value: Any) -> float:
+    """Return a value strictly between 0 and 1 that cannot be traced."""
+    _require_static(name, value)
+    return check_probability(name, value)
+
+
+def check_level(alpha: Any, num_permutations: int) -> Any:
+    """Return a level at which a test with this many random permutations can reject."""
+    alpha, smallest_pvalue = check_probability("alpha", alpha), 1 / (num_permutations + 1)
+    if is_traced(alpha):
+        return jnp.where(alpha >= smallest_pvalue, alpha, jnp.nan)
+    # A level that was once a float32 may have been rounded down.
+    if np.float32(alpha) < np.float32(smallest_pvalue):
+        raise ValueError(
+            f"With num_permutations={num_permutations} the smallest p-value is "
+            f"{smallest_pvalue:.3g}, so the test could never reject at alpha={alpha:g}. "
+            f"Use num_permutations of at least {math.ceil(1 / alpha) - 1}."
+        )
+    return max(alpha, smallest_pvalue)
+
+
 def check_positive(name: str, value: Any) -> Any:
     """Return a positive, finite value, as a float or a tracer."""
     return _check_between(name, value, math.inf, "a positive, finite number")

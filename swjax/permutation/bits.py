@@ -1,5 +1,7 @@
 """Labels packed into words: bit ``j`` of word ``w`` stands for position ``32 * w + j``."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -33,10 +35,37 @@ def unpack(words: jax.Array, num_bits: int) -> jax.Array:
     return bits.reshape(*words.shape[:-1], -1)[..., :num_bits].astype(bool)
 
 
-def leading_ones(count: jax.Array | int, length: int) -> jax.Array:
+def leading_ones(count: int, length: int) -> jax.Array:
     """``length`` words in which the first ``count`` positions are set."""
-    return pack(jnp.arange(length * WORD) < count)
+    whole, rest = divmod(count, WORD)
+    word = jnp.arange(length)
+    return jnp.where(word < whole, ~np.uint32(0), (word == whole) * np.uint32(2**rest - 1))
 
 
 def count_ones(words: jax.Array) -> jax.Array:
     return jax.lax.population_count(words).astype(np.int32)
+
+
+def take(table: jax.Array, index: jax.Array) -> jax.Array:
+    """``table[index]`` for an index known to be in range, without NumPy's wrapping and checks."""
+    kept = tuple(range(index.ndim, index.ndim + table.ndim - 1))
+    numbers = jax.lax.GatherDimensionNumbers(kept, (0,), (0,))
+    sizes = (1, *table.shape[1:])
+    return jax.lax.gather(table, index[..., None], numbers, sizes, mode="promise_in_bounds")
+
+
+def reorder(labels: jax.Array, order: jax.Array, length: int) -> jax.Array:
+    """Pack (splits, words) labels again in each slice's order, as (slices, length, splits).
+
+    Bits past the end of the order are arbitrary.
+    """
+    order = jnp.pad(order.astype(np.uint32), ((0, 0), (0, length * WORD - order.shape[1])))
+    # The barriers keep this one vectorised pass; fused with its neighbours it is far slower.
+    # Flattening makes the transpose move the data, where XLA would only relabel the layout.
+    flat, order = jax.lax.optimization_barrier((labels.T.ravel(), order.reshape(-1, length, WORD)))
+    labels = flat.reshape(-1, len(labels))
+    bits = (
+        ((take(labels, rows >> 5) >> (rows & 31)[..., None]) & 1) << j
+        for j, rows in enumerate(jnp.unstack(order, axis=2))
+    )
+    return jax.lax.optimization_barrier(functools.reduce(jnp.bitwise_or, bits))

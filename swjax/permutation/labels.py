@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.inputs import check_count, check_key, check_probability, is_traced
+from swjax.inputs import check_count, check_key, check_level, check_probability
 from swjax.permutation.bits import count_ones, leading_ones, num_words, pack, unpack
 
 
@@ -48,20 +48,9 @@ class Splits(NamedTuple):
 def plan_splits(n: int, m: int, num_permutations: Any, alpha: Any) -> tuple[Splits, Any]:
     """Check a test's settings, and return its splits and its level."""
     splits = Splits(n, m, check_count("num_permutations", num_permutations))
-    alpha = check_probability("alpha", alpha)
     if splits.exact:
-        return splits, alpha
-    smallest_pvalue = 1 / splits.total
-    if is_traced(alpha):
-        return splits, jnp.where(alpha >= smallest_pvalue, alpha, jnp.nan)
-    # A level that was once a float32 may have been rounded down.
-    if np.float32(alpha) < np.float32(smallest_pvalue):
-        raise ValueError(
-            f"With num_permutations={splits.num_permutations} the smallest p-value is "
-            f"{smallest_pvalue:.3g}, so the test could never reject at alpha={alpha:g}. "
-            f"Use num_permutations of at least {math.ceil(1 / alpha) - 1}."
-        )
-    return splits, max(alpha, smallest_pvalue)
+        return splits, check_probability("alpha", alpha)
+    return splits, check_level(alpha, splits.num_permutations)
 
 
 def random_labels(key: jax.Array, num: int, n: int, m: int) -> jax.Array:
@@ -94,26 +83,27 @@ def _draw_packed(key: jax.Array, num: int, n: int, m: int) -> jax.Array:
     """
     length = num_words(n + m)
 
-    def reveal(state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
-        keys, chosen, open_rows, needed = state
-        keys, draw = jnp.unstack(jax.vmap(jax.random.split)(keys), axis=1)
-        ahead = open_rows & jax.vmap(lambda k: jax.random.bits(k, (length,), np.uint32))(draw)
+    def reveal(state: tuple[Any, ...]) -> tuple[Any, ...]:
+        digit, chosen, open_rows, needed = state
+        bits = jax.random.bits(jax.random.fold_in(key, digit), (num * length,), np.uint32)
+        ahead = open_rows & bits.reshape(num, length)
         count = count_ones(ahead).sum(axis=1, keepdims=True, dtype=np.int32)
         fits = count <= needed
         return (
-            keys,
+            digit + 1,
             jnp.where(fits, chosen | ahead, chosen),
             jnp.where(fits, open_rows ^ ahead, ahead),
             jnp.where(fits, needed - count, needed),
         )
 
-    keys = jax.vmap(partial(jax.random.fold_in, key))(jnp.arange(num))
     everyone = jnp.broadcast_to(leading_ones(n + m, length)[None], (num, length))
-    start = keys, jnp.zeros_like(everyone), everyone, jnp.full((num, 1), n, np.int32)
+    start = 0, jnp.zeros_like(everyone), everyone, jnp.full((num, 1), n, np.int32)
     return jax.lax.while_loop(lambda state: (state[3] > 0).any(), reveal, start)[1]
 
 
 def _all_splits(n: int, m: int) -> np.ndarray:
+    if n > m:  # list the members of the smaller side
+        return ~_all_splits(m, n)[:, ::-1]
     # Combinations come in lexicographic order, so the observed split is the first.
     members = np.array(list(itertools.combinations(range(n + m), n)))
     labels = np.zeros((len(members), n + m), bool)

@@ -1,0 +1,1 @@
+"""Examples, benchmarks and experiments. `python -m experiments` lists them."""

@@ -1,0 +1,59 @@
+"""List the experiments, or run some of them."""
+
+import argparse
+import importlib
+from pathlib import Path
+
+import matplotlib
+
+from experiments.runner import Run
+
+# Each name's module has `main(run)`, and a docstring whose first line describes it.
+GROUPS = {
+    "paper": {
+        "figure1": "paper.figure1",
+        "figure2": "paper.figure2",
+        "figure3": "paper.figure3",
+        "figure4": "paper.figure4",
+        "figure5": "paper.figure5",
+        "figure6": "paper.figure6",
+        "table1": "paper.table1",
+        "rate": "paper.rate",
+    },
+}
+MODULES = {name: f"experiments.{m}" for group in GROUPS.values() for name, m in group.items()}
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(prog="experiments", description=__doc__)
+    parser.add_argument("names", nargs="*", help="experiments, groups, or `all`; none lists them")
+    sizes = parser.add_mutually_exclusive_group()
+    for size, text in ("quick", "tiny sizes, to check the code"), ("paper", "figure5 at full size"):
+        sizes.add_argument(f"--{size}", dest="size", action="store_const", const=size, help=text)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--out", type=Path, default=Path("results"), help="default: results")
+    parser.add_argument("--fresh", action="store_true", help="ignore saved cells")
+    options = parser.parse_args(arguments)
+
+    choices = {"all": list(MODULES), **GROUPS, **{name: [name] for name in MODULES}}
+    unknown = [name for name in options.names if name not in choices]
+    if unknown:
+        parser.error(f"unknown experiment {unknown[0]!r}; choose from {', '.join(choices)}")
+    matplotlib.use("Agg")
+    if not options.names:
+        list_experiments()
+    for name in dict.fromkeys(name for choice in options.names for name in choices[choice]):
+        run = Run(name, options.out, options.size or "default", options.seed, options.fresh)
+        importlib.import_module(MODULES[name]).main(run)
+
+
+def list_experiments() -> None:
+    for group, names in GROUPS.items():
+        print(group)
+        for name in names:
+            summary = str(importlib.import_module(MODULES[name]).__doc__).splitlines()[0]
+            print(f"  {name:20}{summary}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""The experiments of Tran and Schreuder (2026)."""

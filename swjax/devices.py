@@ -1,0 +1,49 @@
+"""Spread independent rows of work over the devices of a mesh."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from swjax.inputs import is_traced
+
+
+def check_mesh(mesh: Any) -> Mesh | None:
+    """The mesh's devices along one axis, whatever axes the user gave it."""
+    if mesh is None:
+        return None
+    if not isinstance(mesh, Mesh):
+        raise ValueError(f"mesh must be a jax.sharding.Mesh, not {type(mesh).__name__}.")
+    return Mesh(mesh.devices.ravel(), ("swjax",), axis_types=(jax.sharding.AxisType.Auto,))
+
+
+def replicate(mesh: Mesh | None, tree: Any) -> Any:
+    """Copy concrete arrays to every device. On several hosts, each must hold the same values."""
+    if mesh is None:
+        return tree
+
+    def copy(leaf: Any) -> Any:
+        if is_traced(leaf):
+            return leaf
+        if isinstance(leaf, jax.Array) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
+            bits = copy(jax.random.key_data(leaf))
+            return jax.random.wrap_key_data(bits, impl=jax.random.key_impl(leaf))
+        # Unlike a transfer between devices, this checks that the hosts agree.
+        return jax.device_put(np.asarray(leaf), NamedSharding(mesh, PartitionSpec()))
+
+    return jax.tree.map(copy, tree)
+
+
+def map_over_devices(work: Callable[..., Any], mesh: Mesh, shares: jax.Array, *common: Any) -> Any:
+    """Run ``work(shares[i], *common)`` on device ``i``, and give every device all the results."""
+
+    def on_one_device(share: jax.Array, *common: Any) -> Any:
+        return jax.lax.all_gather(work(share[0], *common), mesh.axis_names)
+
+    specs = (PartitionSpec(mesh.axis_names), *[PartitionSpec()] * len(common))
+    # The check would make every loop, the user's too, declare which of its values vary by device.
+    return jax.shard_map(
+        on_one_device, mesh=mesh, in_specs=specs, out_specs=PartitionSpec(), check_vma=False
+    )(shares, *common)

@@ -1,0 +1,1 @@
+"""Power, level and sample size by simulation, for any sampler and any test."""
