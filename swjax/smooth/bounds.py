@@ -59,9 +59,9 @@ def _bounds(key: jax.Array, pool: Pool, sigma: jax.Array) -> SmoothBounds:
     pool, sigma = jax.lax.stop_gradient((pool, sigma))
     lower_key, upper_key = jax.random.split(key)
     direction, projected = _best_projection(pool, sigma)
-    low = jnp.maximum(projected, _potential_bound(lower_key, pool, sigma))
     # Blocks of consecutive rows are then slabs, between which little mass has to move.
     x, y = (rows[jnp.argsort(slices_of(rows, direction))] for rows in (pool.x, pool.y))
+    low = jnp.maximum(projected, _potential_bound(lower_key, pool._replace(x=x, y=y), sigma))
     high = _flow_bound(upper_key, x, y, sigma)
 
     rounding = 16 * jnp.finfo(low.dtype).eps * jnp.linalg.norm(pool.points, axis=1).mean()
@@ -97,11 +97,7 @@ def _best_projection(pool: Pool, sigma: jax.Array) -> tuple[jax.Array, jax.Array
 
 def _potential_bound(key: jax.Array, pool: Pool, sigma: jax.Array) -> jax.Array:
     """The difference of the smoothed samples' means of the unsmoothed problem's potential."""
-    *row_keys, noise_key = jax.random.split(key, 3)
-    x, y = (
-        jax.random.permutation(k, rows)[:BLOCK]
-        for k, rows in zip(row_keys, (pool.x, pool.y), strict=True)
-    )
+    x, y = (rows[:: -(-len(rows) // BLOCK)] for rows in (pool.x, pool.y))
     f, g = potentials(distances(x, y), *(jnp.full(len(r), 1 / len(r), r.dtype) for r in (x, y)))
 
     def potential(point: jax.Array) -> jax.Array:
@@ -112,8 +108,8 @@ def _potential_bound(key: jax.Array, pool: Pool, sigma: jax.Array) -> jax.Array:
     num_draws = max(1, min(2**17, _WORK // (x.size + y.size)) // len(points))
 
     def difference(index: jax.Array) -> jax.Array:
-        noise = jax.random.normal(jax.random.fold_in(noise_key, index), points.shape, points.dtype)
-        values = jax.lax.map(potential, points + sigma * noise, batch_size=min(64, len(points)))
+        noise = jax.random.normal(jax.random.fold_in(key, index), points.shape, points.dtype)
+        values = jax.lax.map(potential, points + sigma * noise)
         return values[: pool.n].mean() - values[pool.n :].mean()
 
     # The mean is a Lipschitz function of Gaussian noise, so it has sub-Gaussian tails.
@@ -132,12 +128,14 @@ def _flow_bound(key: jax.Array, x: jax.Array, y: jax.Array, sigma: jax.Array) ->
     midpoints, costs = x[source] + moves / 2, mass * lengths
     # W1σ falls as σ grows, so a smaller σ is safe, and this one keeps the data above rounding.
     sigma = jnp.minimum(sigma, 1e3)
-    halves = lengths / sigma / 2
+    halves, running_cost = lengths / sigma / 2, jnp.cumsum(costs)
 
-    def share_left(draw: tuple[jax.Array, jax.Array]) -> jax.Array:
-        move, key = draw
-        along_key, noise_key = jax.random.split(key)
-        step = jax.random.uniform(along_key, dtype=x.dtype, minval=-0.5, maxval=0.5) * moves[move]
+    def share_left(key: jax.Array) -> jax.Array:
+        """The size of the net flow over that of its parts, at a point drawn from the parts."""
+        uniform_key, noise_key = jax.random.split(key)
+        which, how_far = jax.random.uniform(uniform_key, (2,), x.dtype)
+        move = jnp.argmax(running_cost >= (1 - which) * running_cost[-1])
+        step = (how_far - 0.5) * moves[move]
         noise = jax.random.normal(noise_key, step.shape, x.dtype)
         offsets = (midpoints[move][None] - midpoints + step[None]) / sigma + noise[None]
         along = jnp.sum(offsets * headings, axis=1)
@@ -147,10 +145,8 @@ def _flow_bound(key: jax.Array, x: jax.Array, y: jax.Array, sigma: jax.Array) ->
         return jnp.linalg.norm(jnp.matmul(shares, headings, precision="highest"))
 
     num_draws = min(max(_WORK // (len(moves) * (x.shape[1] + 32)) // 64, 8), 256) * 64
-    move_key, draw_key = jax.random.split(key)
-    chosen = jax.random.choice(move_key, len(costs), (num_draws,), p=costs)
-    draws = chosen, jax.random.split(draw_key, num_draws)
-    shares = jax.lax.map(share_left, draws, batch_size=16 if moves.size < 2**20 else None)
+    batch = 16 if moves.size < 2**20 else None
+    shares = jax.lax.map(share_left, jax.random.split(key, num_draws), batch_size=batch)
     # The empirical Bernstein inequality for values in [0, 1] (Maurer and Pontil, 2009).
     level = math.log(2 / _RISK)
     slack = jnp.sqrt(2 * shares.var(ddof=1) * level / num_draws) + 7 / 3 * level / (num_draws - 1)

@@ -68,11 +68,10 @@ def smooth_w1_radius(
         >>> bool(0.1 < swjax.smooth_w1_radius(jax.random.key(1), x, 1.0) < 0.2)
         True
     """
-    key, doubled = check_key(key), pool_samples(x, x)
-    pool = doubled._replace(y=doubled.y[:0])
+    key, pool = check_key(key), pool_samples(x, x)
     sigma = normalise_sigma(pool, check_positive("sigma", sigma))
     confidence, num = _check_resampling({"x": pool.n}, confidence, num_resamples, num_tails=1)
-    radius = partial(_radius, key, pool, sigma, confidence, num)
+    radius = partial(bootstrap_radius, key, pool, sigma, confidence, num)
     return refine(radius, pool, sigma, resolution, start_small=not is_traced(key, confidence))
 
 
@@ -118,9 +117,12 @@ def smooth_w1_interval(
 
 
 @partial(jax.jit, static_argnames=("num", "shape"))
-def _radius(
+def bootstrap_radius(
     key: jax.Array, pool: Pool, sigma: jax.Array, confidence: jax.Array, num: int, shape: Shape
 ) -> jax.Array:
+    """The radius for ``pool.x`` at any sample size, for checked inputs in normalised units."""
+    pool = pool._replace(y=pool.y[:0])
+
     def draw(key: jax.Array) -> jax.Array:
         return bootstrap_counts(key, pool.n, pool.n).astype(default_float()) - 1
 

@@ -18,12 +18,13 @@ from swjax.inputs import (
     is_traced,
     pool_samples,
 )
+from swjax.permutation.bits import unpack
 from swjax.permutation.decision import decide
 from swjax.permutation.labels import Splits, plan_splits
 from swjax.results import short_repr
 from swjax.smooth.estimate import MAX_DIM, Shape
 from swjax.smooth.refinement import check_resolution, fixed_shape, refine
-from swjax.smooth.sliced import sliced_norms
+from swjax.smooth.sliced import sliced_norm
 from swjax.smooth.solver import (
     RESAMPLE_SLACK,
     is_accurate,
@@ -33,11 +34,12 @@ from swjax.smooth.solver import (
 )
 from swjax.smooth.weights import Contrast, bootstrap_counts
 
-MIN_BOOTSTRAP_ROWS = 50
+MIN_BOOTSTRAP_ROWS = 10
 
 # Every split needs a solve, so these grids are small, and above three dimensions there is none.
 _PERMUTATION_CELLS = {1: 256, 2: 32, 3: 24}
 _NUM_DIRECTIONS = 128
+_BATCH_WEIGHTS = 2**25
 
 
 class SmoothTestResult(NamedTuple):
@@ -78,7 +80,7 @@ def smooth_w1_test(
         calibration: ``"permutation"`` is exact for any data. Its statistic is W1σ in up to
             three dimensions, and the mean of W1σ over projections above that or where the grid
             cannot hold the data. ``"bootstrap"`` draws both samples from the pool with
-            replacement. It is asymptotic, needs 50 rows in each sample, and refuses where
+            replacement. It is asymptotic, needs 10 rows in each sample, and refuses where
             ``smooth_w1`` does.
         num_permutations: The number of permutations, or of bootstrap resamples.
         resolution: The grid, as in ``smooth_w1``. Giving one makes the permutation test use
@@ -131,13 +133,20 @@ def _permutation_test(
     contrast = Contrast(pool.n, pool.m)
     # Row order carries the labels, and the choice of axes breaks ties by it.
     order = jax.random.permutation(shuffle_key, pool.n + pool.m)
-    points, labels = pool.points[order], splits.labels(label_key)[:, order]
+    points, labels = pool.points[order], splits.packed(label_key)
+
+    def weights(row: jax.Array) -> jax.Array:
+        return contrast.of_labels(unpack(row, len(points))[order])
 
     def on_projections() -> tuple[jax.Array, jax.Array, jax.Array]:
         num = _NUM_DIRECTIONS if pool.dim > 1 else 1
         directions = orthogonal_directions(direction_key, num, pool.dim)
-        norms, rounding = sliced_norms(points, sigma, directions, contrast.of_labels(labels))
-        return norms, rounding, jnp.array(False)
+        norms, rounding = jax.lax.map(
+            lambda row: sliced_norm(points, sigma, directions, weights(row)),
+            labels,
+            batch_size=min(len(labels), max(1, _BATCH_WEIGHTS // len(points))),
+        )
+        return norms, rounding.max(), jnp.array(False)
 
     if shape is None:
         norms, rounding, is_distance = on_projections()
@@ -145,13 +154,12 @@ def _permutation_test(
         solver = lay_out(points, sigma, shape, RESAMPLE_SLACK)
 
         def on_grid() -> tuple[jax.Array, jax.Array, jax.Array]:
-            estimates = jax.lax.map(lambda row: solver.norm(contrast.of_labels(row)), labels)
+            estimates = jax.lax.map(lambda row: solver.norm(weights(row)), labels)
             observed = jax.tree.map(lambda values: values[0], estimates)
             return estimates.value, jnp.zeros_like(sigma), is_accurate(solver, observed, shape)
 
         norms, rounding, is_distance = jax.lax.cond(solver.fits, on_grid, on_projections)
-    result = _decide(pool, norms, rounding, alpha, exact=splits.exact)
-    return SmoothTestResult(*result, is_distance & ~jnp.isnan(result.statistic))
+    return _decide(pool, norms, rounding, is_distance, alpha, exact=splits.exact)
 
 
 @partial(jax.jit, static_argnames=("num_resamples", "shape"))
@@ -173,12 +181,20 @@ def bootstrap_test(
     accurate = is_accurate(solver, observed, shape)
     accurate &= is_accurate(solver, resampled, shape, RESAMPLE_SLACK)
     norms = jnp.where(accurate, jnp.append(observed.value, resampled.value), jnp.nan)
-    result = _decide(pool, norms, 0.0, alpha, exact=False)
-    return SmoothTestResult(*result, ~jnp.isnan(result.statistic))
+    return _decide(pool, norms, 0.0, accurate, alpha, exact=False)
 
 
-def _decide(pool: Pool, norms: jax.Array, rounding: Any, alpha: jax.Array, *, exact: bool) -> Any:
+def _decide(
+    pool: Pool,
+    norms: jax.Array,
+    rounding: Any,
+    is_distance: jax.Array,
+    alpha: jax.Array,
+    *,
+    exact: bool,
+) -> SmoothTestResult:
     total = Contrast(pool.n, pool.m).total
     # Splits that differ by duplicate rows are summed in another order, and must still tie.
     tolerance = (rounding + 1e-5 * norms.max()) / total
-    return decide(norms / total, alpha, tolerance=tolerance, exact=exact, restore=pool.restore)
+    result = decide(norms / total, alpha, tolerance=tolerance, exact=exact, restore=pool.restore)
+    return SmoothTestResult(**result._asdict(), is_distance=is_distance & ~jnp.isnan(result.pvalue))

@@ -27,6 +27,7 @@ def most_cells(num_points: int) -> int:
 
 def line_solver(values: jax.Array, sigma: jax.Array, num_cells: int) -> Solver:
     """Lay ``num_cells`` cells over (N,) values."""
+    sigma, widening = jax.lax.stop_gradient(sigma), (sigma / jax.lax.stop_gradient(sigma)) ** 2
     order = jnp.argsort(jax.lax.stop_gradient(values))
     values = values[order]
     fixed = jax.lax.stop_gradient(values)
@@ -40,7 +41,15 @@ def line_solver(values: jax.Array, sigma: jax.Array, num_cells: int) -> Solver:
     cell = jnp.cumsum(steps.astype(np.int32)) - _CUT + _REACH
     cut_out = jnp.where(opens_cluster[1:], jnp.diff(start) - (local[:-1] + _CUT) * sigma, 0)
 
-    powers = jnp.stack([(position - local) ** k for k in range(1, _NUM_MOMENTS)], axis=1)
+    # The cells stay put under differentiation, so a change of σ enters as added variance.
+    offset, variance = position - local, widening - jax.lax.stop_gradient(widening)
+    powers = jnp.column_stack(
+        [offset]
+        + [
+            offset**k + math.comb(k, 2) * offset ** (k - 2) * variance
+            for k in range(2, _NUM_MOMENTS)
+        ]
+    )
     fixed_powers = jax.lax.stop_gradient(powers)
     points_so_far = jnp.searchsorted(cell, jnp.arange(num_cells), side="right")
     tie_start, ends_tie = _latest(gaps > 0), jnp.append(gaps[1:] > 0, True)

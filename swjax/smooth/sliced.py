@@ -4,30 +4,37 @@ A projection of N(0, σ²I) is N(0, σ²), so each direction gives a one-dimensi
 most the full one. Each is taken over a few cells, and is then linear in the weights.
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax.scipy.special import ndtr, ndtri
 
 from swjax.directions import slices_of
+from swjax.smooth.estimate import Estimate
 
 _NUM_EDGES = 32
 
 
-def sliced_norms(
+def sliced_norm(
     points: jax.Array, sigma: jax.Array, directions: jax.Array, weights: jax.Array
-) -> tuple[jax.Array, jax.Array]:
-    """The mean over directions for each row of (B, N) weights, and its rounding error."""
+) -> Estimate:
+    """The mean over directions, and its rounding error. Under ``vmap`` weights share the rest."""
     # Beyond this only the means matter, and the features would cancel.
     sigma = jnp.minimum(sigma, 32)
-    heaviest = jnp.abs(weights).mean(axis=0)
 
-    def along(values: jax.Array) -> tuple[jax.Array, jax.Array]:
-        features = _cell_integrals(values, sigma)
-        norms = jnp.abs(jnp.matmul(weights, features, precision="highest")).sum(axis=1)
-        return norms, jnp.sum(heaviest * jnp.abs(features).sum(axis=1))
+    def along(direction: jax.Array) -> tuple[jax.Array, jax.Array]:
+        features = _cell_integrals(slices_of(points, direction), sigma)
+        norm = jnp.abs(jnp.matmul(weights, features, precision="highest")).sum()
+        return norm, jnp.abs(features).sum(axis=1)
 
-    norms, sizes = jax.lax.map(along, slices_of(points, directions))
-    return norms.mean(axis=0), 2 * jnp.finfo(points.dtype).eps * sizes.mean()
+    def add(totals: Any, direction: jax.Array) -> tuple[Any, None]:
+        return jax.tree.map(jnp.add, totals, along(direction)), None
+
+    zeros = jnp.zeros_like(weights[0]), jnp.zeros_like(points[:, 0])
+    norm, sizes = jax.lax.scan(add, zeros, directions)[0]
+    rounding = 2 * jnp.finfo(points.dtype).eps * jnp.sum(jnp.abs(weights) * sizes)
+    return Estimate(norm / len(directions), rounding / len(directions))
 
 
 def _cell_integrals(values: jax.Array, sigma: jax.Array) -> jax.Array:

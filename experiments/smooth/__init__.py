@@ -1,0 +1,1 @@
+"""Experiments on the smooth 1-Wasserstein distance."""

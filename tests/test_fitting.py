@@ -1,0 +1,97 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+
+import swjax
+
+
+def decaying(rate, num_steps):
+    return {
+        "optimizer": optax.adam(optax.cosine_decay_schedule(rate, num_steps)),
+        "num_steps": num_steps,
+    }
+
+
+def gaussian(key, params, n):
+    mean = params["mean"]
+    return mean + jnp.exp(params["log_scale"]) * jax.random.normal(key, (n, len(mean)))
+
+
+def smooth_loss(key, sample, data):
+    return swjax.smooth_w1(sample, data, 1.0)
+
+
+def sliced_loss(key, sample, data):
+    directions = swjax.uniform_directions(key, 8, data.shape[1])
+    return swjax.sliced_wasserstein_cost(sample, data, directions)
+
+
+def mean_loss(key, sample, data):
+    return jnp.sum((sample.mean(axis=0) - data.mean(axis=0)) ** 2)
+
+
+@pytest.mark.parametrize("loss", [smooth_loss, sliced_loss])
+def test_gaussian_comes_back_within_three_hundredths_of_a_deviation(key, loss):
+    data = np.random.default_rng(0).normal([2, -1], 1.5, size=(500, 2))
+    start = {"mean": np.zeros(2), "log_scale": 0}
+    params, losses = swjax.fit(key, gaussian, start, data, loss, **decaying(0.05, 400))
+    deviation = np.sqrt(data.var(axis=0).mean())
+    np.testing.assert_allclose(params["mean"], data.mean(axis=0), atol=0.03 * deviation)
+    assert np.exp(params["log_scale"]) == pytest.approx(deviation, rel=0.03)
+    assert losses.shape == (400,) and losses[-20:].mean() < losses[0] / 10
+
+
+def test_two_modes_are_recovered(key):
+    def mixture(key, modes, n):
+        return modes[jnp.arange(n) % 2] + 0.5 * jax.random.normal(key, (n, 2))
+
+    truth = np.array([[-2.0, 1.0], [2.0, 0.0]])
+    data = np.tile(truth, (150, 1)) + 0.5 * np.random.default_rng(0).normal(size=(300, 2))
+    start = np.array([[-0.1, 0], [0.1, 0]])
+    modes, _ = swjax.fit(
+        key, mixture, start, data, smooth_loss, num_samples=200, **decaying(0.1, 200)
+    )
+    np.testing.assert_allclose(modes, [data[::2].mean(axis=0), data[1::2].mean(axis=0)], atol=0.05)
+
+
+def test_each_step_draws_a_fresh_sample_of_the_data_s_size(key):
+    def noise(key, params, n):
+        return jax.random.normal(key, (n,)) + 0 * params
+
+    _, losses = swjax.fit(
+        key, noise, 0, [0] * 25, mean_loss, optimizer=optax.sgd(0.1), num_steps=2000
+    )
+    assert losses.mean() == pytest.approx(1 / 25, rel=0.1)
+
+
+def test_an_optimiser_with_a_line_search(key):
+    def constant(key, value, n):
+        return jnp.full(n, value)
+
+    value, _ = swjax.fit(key, constant, 0, [1, 5], mean_loss, optimizer=optax.lbfgs(), num_steps=3)
+    assert value == pytest.approx(3, abs=1e-4)
+
+
+def test_a_non_finite_loss_or_gradient_is_reported(key):
+    def root(key, value, n):
+        return jnp.full(n, jnp.sqrt(value))
+
+    settings = {"optimizer": optax.sgd(1.0), "num_steps": 5}
+    with pytest.raises(ValueError, match=r"loss turned non-finite \(nan\) at step 1"):
+        swjax.fit(key, root, 0.25, [-1.0], mean_loss, **settings)
+    with pytest.raises(ValueError, match="parameters turned NaN or infinite at step 0"):
+        swjax.fit(key, root, 0.0, [-1.0], mean_loss, **settings)
+    fits = jax.vmap(lambda data: swjax.fit(key, root, 0.25, data, mean_loss, **settings).params)
+    np.testing.assert_array_equal(fits(np.array([[-1.0], [0.5]])), [np.nan, 0.25])
+
+
+def test_bad_arguments(key):
+    start, data = {"mean": np.zeros(2), "log_scale": 0.0}, np.ones((5, 3))
+    with pytest.raises(ValueError, match="dimension 2, but the data's have 3"):
+        swjax.fit(key, gaussian, start, data, mean_loss, **decaying(0.1, 1))
+    with pytest.raises(ValueError, match="data has a missing"):
+        swjax.fit(key, gaussian, start, data * np.nan, mean_loss, **decaying(0.1, 1))
+    with pytest.raises(ValueError, match="optimizer must be"):
+        swjax.fit(key, gaussian, start, data, mean_loss, optimizer=optax.adam, num_steps=1)
