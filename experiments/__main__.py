@@ -20,6 +20,29 @@ GROUPS = {
         "table1": "paper.table1",
         "rate": "paper.rate",
     },
+    "adaptive": {
+        "adaptive_power": "adaptive.power",
+        "adaptive_level": "adaptive.level",
+        "adaptive_speed": "adaptive.speed",
+        "adaptive_explains": "adaptive.explanations",
+    },
+    "benchmarks": {
+        "speed": "benchmarks.speed",
+        "scaling": "benchmarks.scaling",
+        "directions": "benchmarks.directions",
+        "accelerator": "benchmarks.accelerator",
+    },
+    "smooth": {
+        "smooth_accuracy": "smooth.accuracy",
+        "smooth_bounds": "smooth.bounds",
+        "smooth_speed": "smooth.speed",
+        "smooth_rate": "smooth.rate",
+        "smooth_bootstrap": "smooth.bootstrap",
+        "smooth_small_samples": "smooth.small_samples",
+        "smooth_power": "smooth.power",
+        "smooth_coverage": "smooth.coverage",
+        "smooth_fit": "smooth.fit",
+    },
 }
 MODULES = {name: f"experiments.{m}" for group in GROUPS.values() for name, m in group.items()}
 
@@ -28,7 +51,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="experiments", description=__doc__)
     parser.add_argument("names", nargs="*", help="experiments, groups, or `all`; none lists them")
     sizes = parser.add_mutually_exclusive_group()
-    for size, text in ("quick", "tiny sizes, to check the code"), ("paper", "figure5 at full size"):
+    for size, text in ("quick", "tiny sizes, to check the code"), ("full", "the largest sizes"):
         sizes.add_argument(f"--{size}", dest="size", action="store_const", const=size, help=text)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--out", type=Path, default=Path("results"), help="default: results")

@@ -35,7 +35,7 @@ class Run:
     Attributes:
         name: The experiment.
         folder: Where its numbers, figures and finished cells go.
-        size: "quick", "default", or "paper" for the paper's size where the default is smaller.
+        size: "quick", "default", or "full" for the sizes that take hours on a CPU.
         seed: The seed of the key that every cell gets.
         fresh: Whether to compute again the cells that are already saved.
     """
@@ -47,9 +47,9 @@ class Run:
     fresh: bool = False
     cells: list[dict[str, Any]] = field(default_factory=list)
 
-    def choose(self, default: Setting, *, quick: Setting, paper: Setting | None = None) -> Setting:
+    def choose(self, default: Setting, *, quick: Setting, full: Setting | None = None) -> Setting:
         """The value of a setting at this run's size."""
-        chosen = {"quick": quick, "default": default, "paper": paper}[self.size]
+        chosen = {"quick": quick, "default": default, "full": full}[self.size]
         return default if chosen is None else chosen
 
     def cell(self, compute: Callable[..., Any], **settings: Any) -> Any:
@@ -64,7 +64,8 @@ class Run:
         if self.fresh or not path.exists():
             print(f"{self.name}: {compute.__name__} {json.dumps(settings)}", flush=True)
             _write_json(path, compute(jax.random.key(self.seed), **settings))
-            jax.clear_caches()  # each cell compiles its own shapes, and they add up
+            if self.size != "quick":  # large runs compile hundreds of shapes, and they add up
+                jax.clear_caches()
         value = json.loads(path.read_text())
         self.cells.append({**described, "value": value})
         return value

@@ -20,11 +20,13 @@ from swjax.smooth.bounds import SmoothBounds, smooth_w1_bounds
 from swjax.smooth.confidence import SmoothInterval, smooth_w1_interval, smooth_w1_radius
 from swjax.smooth.distance import smooth_w1
 from swjax.smooth.homogeneity import SmoothTestResult, smooth_w1_test
+from swjax.two_sample.adaptive import AdaptiveResult, adaptive_test
 from swjax.two_sample.mmd import mmd_test
 from swjax.two_sample.projected import projected_wasserstein_test
 from swjax.two_sample.sliced import sw_test
 
 __all__ = [
+    "AdaptiveResult",
     "FitResult",
     "RateResult",
     "SampleSizeResult",
@@ -32,6 +34,7 @@ __all__ = [
     "SmoothInterval",
     "SmoothTestResult",
     "TwoSampleResult",
+    "adaptive_test",
     "bounds",
     "fit",
     "mmd_test",

@@ -1,5 +1,6 @@
 """A short ``repr`` for the NamedTuples that swjax returns."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -8,15 +9,13 @@ import numpy as np
 from swjax.inputs import is_traced
 
 
-def short_repr(result: Any) -> str:
-    """Show a result's scalars to four digits, and its arrays by shape."""
-    fields = (f"{name}={_describe(value)}" for name, value in result._asdict().items())
-    return f"{type(result).__name__}({', '.join(fields)})"
+def short_repr(result: Any, shown: Sequence[str] | None = None) -> str:
+    """Show a result's scalars to four digits, and its arrays by shape; or only some fields."""
+    fields = [f"{name}={_describe(getattr(result, name))}" for name in shown or result._fields]
+    return f"{type(result).__name__}({', '.join(fields)}{', ...' if shown else ''})"
 
 
 def _describe(value: Any) -> str:
-    if isinstance(value, dict):
-        return f"<{len(value)} entries>"
     if is_traced(value) or not isinstance(value, jax.Array | np.ndarray | np.generic | float):
         return repr(value)
     if np.ndim(value):

@@ -1,8 +1,11 @@
+import hypothesis
 import jax
-import matplotlib
+import matplotlib.pyplot as plt
 import pytest
 
-matplotlib.use("Agg")
+plt.switch_backend("Agg")
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25)
+hypothesis.settings.load_profile("seeded")
 
 
 @pytest.fixture
@@ -14,3 +17,9 @@ def key():
 def x64():
     with jax.enable_x64():
         yield
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    plt.close("all")

@@ -1,4 +1,4 @@
-"""The statistic's null distribution for three laws; smaller than the paper's without --paper."""
+"""The statistic's null distribution for three laws; smaller than the paper's without --full."""
 
 import jax
 import numpy as np
@@ -28,7 +28,7 @@ def null_statistics(key: jax.Array, law: str, n: int, first: int, count: int) ->
 
 
 def main(run: Run) -> None:
-    n, repeats, in_cell = run.choose((400, 2000, 2000), quick=(8, 4, 4), paper=(8000, 4000, 50))
+    n, repeats, in_cell = run.choose((400, 2000, 2000), quick=(8, 4, 4), full=(8000, 4000, 50))
     figure, summary = Figure(figsize=(10, 3.2), layout="constrained"), {}
     for ax, (law, title) in zip(figure.subplots(1, 3), LAWS.items(), strict=True):
         starts = range(0, repeats, in_cell)
@@ -38,6 +38,6 @@ def main(run: Run) -> None:
         ax.hist(values, bins=50, color="C0")
         ax.set(title=title, xlabel="SW₂²", ylabel="repeats")
         summary[law] = {"mean": values.mean(), "95%": np.quantile(values, 0.95)}
-    note = "" if run.size == "paper" else " (the paper has 8,000 and 4,000)"
+    note = "" if run.size == "full" else " (the paper has 8,000 and 4,000)"
     figure.suptitle(f"n = m = L = {n:,}, {repeats:,} repeats{note}")
     run.finish(figure, summary)

@@ -11,7 +11,7 @@ from swjax.inputs.arguments import (
     check_probability,
 )
 from swjax.inputs.containers import Data, column_names, default_float, is_traced, read_array
-from swjax.inputs.pool import Pool, pool_samples, read_sample, times_power_of_two
+from swjax.inputs.pool import Pool, pool_samples, read_pooled_rows, read_sample, times_power_of_two
 
 __all__ = [
     "Data",
@@ -29,6 +29,7 @@ __all__ = [
     "is_traced",
     "pool_samples",
     "read_array",
+    "read_pooled_rows",
     "read_sample",
     "times_power_of_two",
 ]

@@ -85,6 +85,13 @@ def read_sample(data: Data, name: str = "x") -> Any:
     return rows.high + rows.low
 
 
+def read_pooled_rows(x: Data, y: Data, order: jax.Array) -> Any:
+    """The aligned rows of two samples that have passed the gate, in the user's units."""
+    traced, columns = is_traced(x, y, order), shared_columns(x, y)
+    rows = [_read_rows(name, data, columns, traced) for name, data in (("x", x), ("y", y))]
+    return (jnp if traced else np).concatenate([part.high + part.low for part in rows])[order]
+
+
 def pool_samples(x: Data, y: Data, names: tuple[str, str] = ("x", "y")) -> Pool:
     """Check, align, centre and scale two samples."""
     on_device = is_traced(x, y) or (isinstance(x, jax.Array) and isinstance(y, jax.Array))

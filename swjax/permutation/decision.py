@@ -57,9 +57,9 @@ def decide(
     valid = ~(jnp.isnan(reported).any() | jnp.isnan(alpha))
     reported = jnp.where(valid, reported, jnp.nan)
 
-    pvalue = jnp.where(valid, share(jnp.sum(statistics >= observed), statistics, alpha), jnp.nan)
+    pvalue = jnp.where(valid, _share(jnp.sum(statistics >= observed), statistics, alpha), jnp.nan)
     total = len(statistics)
-    num_rejected = jnp.sum(share(jnp.arange(1, total), statistics, alpha) <= alpha)
+    num_rejected = jnp.sum(_share(jnp.arange(1, total), statistics, alpha) <= alpha)
     return TwoSampleResult(
         statistic=reported[0],
         pvalue=pvalue,
@@ -69,7 +69,18 @@ def decide(
     )
 
 
-def share(count: jax.Array, statistics: jax.Array, alpha: ArrayLike) -> jax.Array:
+def adjusted_pvalues(statistics: jax.Array, alpha: ArrayLike, tolerance: float) -> jax.Array:
+    """A p-value for each row of (hypotheses, splits) statistics on one scale.
+
+    Each is set against the largest over all rows (Westfall and Young 1993), so under the null
+    the chance that any is at most alpha is at most alpha.
+    """
+    largest = statistics.max(axis=0)
+    as_large = jnp.sum(largest[None] >= statistics[:, :1] - tolerance, axis=1)
+    return _share(as_large, largest, alpha)
+
+
+def _share(count: jax.Array, statistics: jax.Array, alpha: ArrayLike) -> jax.Array:
     """``count / len(statistics)`` as a p-value that compares rightly with ``alpha``."""
     # A table, because XLA's division can miss by one unit and put 5/100 above 0.05.
     exact = np.arange(len(statistics) + 1) / len(statistics)

@@ -1,5 +1,6 @@
 """Pictures of results. This needs matplotlib, which the ``plot`` extra installs."""
 
 from swjax.plot.charts import null_distribution, power_curve
+from swjax.plot.sheet import differences
 
-__all__ = ["null_distribution", "power_curve"]
+__all__ = ["differences", "null_distribution", "power_curve"]

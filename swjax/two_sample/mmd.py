@@ -69,7 +69,7 @@ def _mmd_test(
     def squared_mmd(a: jax.Array, b: jax.Array) -> jax.Array:
         return jnp.maximum(matmul(matmul(a - b, gram), a - b), 0)
 
-    statistics = map_splits(squared_mmd, key, splits, gram.dtype)
+    statistics = map_splits(squared_mmd, splits.packed(key), splits, gram.dtype)
     sum_error = 8 * jnp.abs(gram).mean() * (1 / pool.n + 1 / pool.m) ** 0.5
     tolerance = jnp.finfo(gram.dtype).eps * (sum_error + 32 * statistics[0])
     restore = partial(pool.restore, degree=2 if kernel == "linear" else 0)

@@ -1,4 +1,4 @@
-"""What the tests that hold a matrix of all pairs have in common."""
+"""Matrices over pairs of rows, and statistics of the weights that a split gives the rows."""
 
 from collections.abc import Callable
 from functools import partial
@@ -39,12 +39,14 @@ def sum_over_features(term: Callable, a: jax.Array, b: jax.Array) -> jax.Array:
     return jax.lax.scan(add, jnp.zeros((len(a), len(b)), a.dtype), passes)[0]
 
 
-def map_splits(statistic: Callable, key: jax.Array, splits: Splits, dtype: jnp.dtype) -> jax.Array:
-    """``statistic(a, b)`` for each split, where a and b are its two sides' uniform weights."""
+def map_splits(
+    statistic: Callable, labels: jax.Array, splits: Splits, dtype: jnp.dtype
+) -> jax.Array:
+    """``statistic(a, b)`` for each packed split; a and b are its sides' uniform weights."""
 
     def of_split(packed: jax.Array) -> jax.Array:
         first = unpack(packed, splits.n + splits.m).astype(dtype)
         return statistic(first / splits.n, (1 - first) / splits.m)
 
-    batch = min(splits.total, _BATCH_WEIGHTS // (splits.n + splits.m))
-    return jax.lax.map(of_split, splits.packed(key), batch_size=batch)
+    batch = min(splits.total, max(64, _BATCH_WEIGHTS // (splits.n + splits.m)))
+    return jax.lax.map(of_split, labels, batch_size=batch)

@@ -15,9 +15,8 @@ from swjax.two_sample.pairwise import map_splits, matmul, require_few_rows, sum_
 
 MAX_ROWS = 4_000
 _FIT_STEPS, _SINKHORN_STEPS = 40, 20
-# The entropy weight as a share of the mean cost, and a cap on their ratio that keeps a far
-# row's kernel above zero.
-_BLUR, _LARGEST_EXPONENT = 0.05, 30.0
+# The largest cost over the entropy weight: as sharp as keeps float32's scalings finite.
+_SHARPNESS = 64
 
 
 def projected_wasserstein_test(
@@ -80,7 +79,9 @@ def _projected_test(
     held_out = matmul(jnp.concatenate([x[: splits.n], y[: splits.m]]), frame)
     costs = sum_over_features(jnp.square, held_out, held_out)
     kernel = _gibbs_kernel(costs)
-    statistics = map_splits(partial(_transport_cost, costs, kernel), label_key, splits, costs.dtype)
+    statistics = map_splits(
+        partial(_transport_cost, costs, kernel), splits.packed(label_key), splits, costs.dtype
+    )
     # Each Sinkhorn step adds its own rounding.
     tolerance = jnp.finfo(costs.dtype).eps * (256 * statistics[0] + 8 * costs.mean())
     restore = partial(pool.restore, degree=2)
@@ -107,8 +108,7 @@ def _fit_frame(start: jax.Array, x: jax.Array, y: jax.Array) -> jax.Array:
 
 
 def _gibbs_kernel(costs: jax.Array) -> jax.Array:
-    blur = jnp.maximum(_BLUR * costs.mean(), jnp.finfo(costs.dtype).tiny)
-    return jnp.exp(-jnp.minimum(costs / blur, _LARGEST_EXPONENT))
+    return jnp.exp(-_SHARPNESS * costs / jnp.maximum(costs.max(), jnp.finfo(costs.dtype).tiny))
 
 
 def _transport_cost(costs: jax.Array, kernel: jax.Array, a: jax.Array, b: jax.Array) -> jax.Array:

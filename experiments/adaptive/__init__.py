@@ -1,0 +1,1 @@
+"""The power, level and speed of `adaptive_test` beside other tests."""

@@ -1,0 +1,42 @@
+"""What the adaptive test says differs, on the mean shift and on the MNIST mixture."""
+
+import jax
+import numpy as np
+
+import swjax
+from experiments.mnist import draw_mixture
+from experiments.paper.scenarios import gaussian_pair
+from experiments.runner import Run
+
+
+def shifted_test(key: jax.Array, n: int, dim: int) -> swjax.AdaptiveResult:
+    data_key, test_key = jax.random.split(key)
+    x, y = gaussian_pair(data_key, n, dim)
+    return swjax.adaptive_test(test_key, x, y.at[:, :2].add(0.6))
+
+
+def flagged_features(key: jax.Array, n: int, dim: int, trials: int) -> dict:
+    results = (shifted_test(trial_key, n, dim) for trial_key in jax.random.split(key, trials))
+    flags = np.array([result.feature_pvalues for result in results]) <= 0.05
+    return {
+        "both shifted": flags[:, :2].all(axis=1).mean(),
+        "any other": flags[:, 2:].any(axis=1).mean(),
+    }
+
+
+def nines_on_top(key: jax.Array, n: int, top: int, trials: int) -> dict:
+    shares = []
+    for x_key, y_key, test_key in jax.random.split(key, (trials, 3)):
+        (x, _), (y, is_nine) = draw_mixture(x_key, n, 0.0), draw_mixture(y_key, n, 0.15)
+        scores = np.asarray(swjax.adaptive_test(test_key, x, y).y_scores)
+        shares.append(np.asarray(is_nine)[np.argsort(-scores)[:top]].mean())
+    return {"mean share of nines": np.mean(shares), "lowest": np.min(shares)}
+
+
+def main(run: Run) -> None:
+    n, dim, trials = run.choose((200, 60, 50), quick=(8, 5, 1))
+    summary = {"mean": run.cell(flagged_features, n=n, dim=dim, trials=trials)}
+    figure = swjax.plot.differences(shifted_test(jax.random.key(run.seed), n, dim))
+    if run.size != "quick":
+        summary["mnist"] = run.cell(nines_on_top, n=300, top=30, trials=20)
+    run.finish(figure, summary)

@@ -1,0 +1,1 @@
+"""The speed and memory of `sw_test`. Run these with nothing else running."""

@@ -1,0 +1,34 @@
+"""Independent answers, in float64, for the tests to compare with."""
+
+import itertools
+
+import numpy as np
+import ot
+
+
+def sliced_cost(x, y, directions, p):
+    x, y = (np.reshape(np.asarray(rows, float), (len(rows), -1)) for rows in (x, y))
+    directions = np.asarray(directions, float)
+    return np.mean(ot.wasserstein_1d(x @ directions.T, y @ directions.T, p=p))
+
+
+def every_split(statistic, x, y):
+    """The statistic on each split of the pooled rows, the observed one first."""
+    pooled = np.concatenate([x, y]).astype(float)
+    splits = itertools.combinations(range(len(pooled)), len(x))
+    return np.array([statistic(pooled[list(s)], np.delete(pooled, s, axis=0)) for s in splits])
+
+
+def exact_pvalue(statistics):
+    return np.mean(statistics >= statistics[0] * (1 - 1e-9) - 1e-14)
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng(seed).normal(size=shape)
+
+
+def assert_level(rejects, alpha=0.05, exact=False):
+    """Within three standard errors: of alpha if the level is exact, or else of at most alpha."""
+    rate, error = np.mean(rejects), np.sqrt(alpha * (1 - alpha) / np.size(rejects))
+    assert rate <= alpha + 3 * error
+    assert not exact or rate >= alpha - 3 * error

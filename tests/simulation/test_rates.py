@@ -1,0 +1,121 @@
+import io
+from functools import partial
+from types import SimpleNamespace
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import scipy.stats
+
+import swjax
+from swjax.simulation import trials
+
+
+def shifted(key, n, shift=0.5):
+    x, y = jax.random.normal(key, (2, n))
+    return x, y + shift
+
+
+def z_test(key, x, y):
+    pvalue = jax.scipy.stats.norm.sf((y.mean() - x.mean()) * (len(x) / 2) ** 0.5)
+    return SimpleNamespace(pvalue=pvalue, reject=pvalue <= 0.05)
+
+
+def z_power(n, shift=0.5):
+    return scipy.stats.norm.sf(scipy.stats.norm.isf(0.05) - shift * np.sqrt(n / 2))
+
+
+def test_power_matches_the_closed_form(key):
+    result = swjax.power(key, shifted, z_test, 32, num_trials=4000)
+    assert result.rate == pytest.approx(z_power(32), abs=0.025)
+    assert result.rate == pytest.approx(np.mean(result.pvalues <= 0.05))
+
+
+@pytest.mark.parametrize("shift", [-9, 0.5, 9])
+def test_the_interval_is_wilsons(key, shift):
+    result = swjax.power(key, partial(shifted, shift=shift), z_test, 32, num_trials=41)
+    expected = scipy.stats.binomtest(round(41 * float(result.rate)), 41).proportion_ci(
+        method="wilson"
+    )
+    np.testing.assert_allclose([result.low, result.high], expected, atol=1e-6)
+    assert 0 <= result.low <= result.rate <= result.high <= 1
+
+
+def test_null_pvalues_are_uniform(key):
+    result = swjax.type_i_error(key, lambda key, n: jax.random.normal(key, (n,)), z_test, 32)
+    assert scipy.stats.kstest(result.pvalues, "uniform").pvalue > 1e-3
+
+
+def test_batches_and_more_trials_leave_each_trial_alone(key):
+    test = partial(swjax.sw_test, p=1, num_permutations=99)
+    short = swjax.power(key, shifted, test, 12, num_trials=7, batch_size=1)
+    long = swjax.power(key, shifted, test, 12, num_trials=23, batch_size=5)
+    np.testing.assert_array_equal(short.pvalues, long.pvalues[:7])
+    assert len(set(long.pvalues.tolist())) > 10
+
+
+def test_trials_are_traced_once(key):
+    chex.clear_trace_counter()
+    test = chex.assert_max_traces(z_test, n=1)
+    first = swjax.power(key, shifted, test, 8, num_trials=700)
+    second = swjax.power(jax.random.key(1), shifted, test, 8, num_trials=700)
+    assert not np.array_equal(first.pvalues, second.pvalues)
+
+
+def test_a_large_trial_gets_a_small_batch(key):
+    def batch(n):
+        return trials._batch_that_fits(key, trials.Trial(shifted, z_test, n, None), None)
+
+    assert batch(10**8) == 1 < batch(10)
+
+
+def test_jit_and_vmap_over_the_effect(key):
+    def power_at(shift):
+        return swjax.power(key, partial(shifted, shift=shift), z_test, 32, num_trials=2000).rate
+
+    shifts = np.array([0.2, 0.5])
+    np.testing.assert_allclose(jax.vmap(power_at)(shifts), z_power(32, shifts), atol=0.035)
+    assert jax.jit(power_at)(0.5) == pytest.approx(z_power(32), abs=0.035)
+
+
+def test_a_nan_pvalue_names_its_trial(key):
+    def fails_when_small(key, x, y):
+        pvalue = z_test(key, x, y).pvalue
+        return jnp.where(pvalue < 0.01, jnp.nan, pvalue)
+
+    first = int(np.argmax(swjax.power(key, shifted, z_test, 8, num_trials=99).pvalues < 0.01))
+    run = partial(swjax.power, sample=shifted, test=fails_when_small, n=8, batch_size=4, alpha=0.05)
+    with pytest.raises(ValueError, match=f"trial {first} is NaN"):
+        run(key)
+    assert np.isnan(jax.jit(run)(key)[:3]).all()
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_the_progress_bar_shows_only_on_a_terminal(key, monkeypatch, terminal):
+    stream = io.StringIO()
+    stream.isatty = lambda: terminal
+    real = trials.tqdm
+    monkeypatch.setattr(
+        trials, "tqdm", lambda **options: real(**options | {"delay": 0}, file=stream)
+    )
+    swjax.power(key, shifted, z_test, 8, num_trials=700)
+    assert ("700/700" in stream.getvalue()) == terminal
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"num_trials": 0}, "num_trials"),
+        ({"batch_size": 0}, "batch_size"),
+        ({"test": "sw"}, "test must be a function"),
+        ({"mesh": 4}, "mesh"),
+        ({"sample": lambda key, n: jnp.zeros((2, n))}, "pair"),
+        ({"test": lambda key, x, y: 0.5}, "pass alpha"),
+        ({"test": lambda key, x, y: scipy.stats.ks_2samp(np.asarray(x), y)}, "pure_callback"),
+    ],
+)
+def test_refusals(key, change, cause):
+    with pytest.raises(ValueError, match=cause):
+        swjax.power(key, **{"sample": shifted, "test": z_test, "n": 8, **change})

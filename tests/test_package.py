@@ -1,0 +1,88 @@
+import inspect
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import optax
+import pytest
+
+import swjax
+from swjax import bounds
+
+TESTS = ["sw_test", "adaptive_test", "mmd_test", "projected_wasserstein_test"]
+
+
+def draw(key, n):
+    return jax.random.normal(key, (n, 2))
+
+
+def fit(key, x, y):
+    def generator(key, shift, n):
+        return draw(key, n) + shift
+
+    loss = swjax.sliced_wasserstein_distance
+    return swjax.fit(key, generator, y[0], x, loss, optimizer=optax.adam(0.1), num_steps=3)
+
+
+# Every public function that runs on a device, as a function of (key, x, y).
+CALLS = {
+    **{name: getattr(swjax, name) for name in [*TESTS, "sliced_wasserstein_distance"]},
+    "sw_test at p = 1": partial(swjax.sw_test, p=1),
+    "uniform_directions": lambda key, x, y: swjax.uniform_directions(key, 5, 3),
+    "orthogonal_directions": lambda key, x, y: swjax.orthogonal_directions(key, 5, 3),
+    "project": lambda key, x, y: swjax.project(x, y),
+    "wasserstein_1d_cost": lambda key, x, y: swjax.wasserstein_1d_cost(
+        x[:, 0], y[:, 0], u_weights=x[:, 1]
+    ),
+    "sliced_wasserstein_cost": lambda key, x, y: swjax.sliced_wasserstein_cost(x, y, y),
+    "random_labels": lambda key, x, y: swjax.random_labels(key, 5, 3, 4),
+    "permutation_statistics": lambda key, x, y: swjax.permutation_statistics(
+        x, y, y, swjax.random_labels(key, 5, len(x), len(y))
+    ),
+    "power": lambda key, x, y: swjax.power(key, lambda key, n: (draw(key, n), y), swjax.sw_test, 9),
+    "type_i_error": lambda key, x, y: swjax.type_i_error(key, draw, swjax.mmd_test, 9),
+    "smooth_w1": lambda key, x, y: swjax.smooth_w1(x, y, 1.0),
+    "smooth_w1_radius": lambda key, x, y: swjax.smooth_w1_radius(key, x, 1.0),
+    **{
+        name: partial(getattr(swjax, name), sigma=1.0)
+        for name in ["smooth_w1_bounds", "smooth_w1_test", "smooth_w1_interval"]
+    },
+    "fit": fit,
+    "bounds": lambda key, x, y: (
+        bounds.required_size(bounds.guaranteed_separation(x[0], x[1], radius=1), radius=1).n,
+        bounds.multinomial_lower_bound(x[0], num_categories=4),
+        bounds.bounded_support_lower_bound(x[0], diameter=1, dim=2),
+    ),
+}
+FUNCTIONS = {name for name in swjax.__all__ if inspect.isfunction(getattr(swjax, name))}
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_lowers_for_cuda_and_tpu(key, name):
+    leaves = jax.jit(lambda *arguments: jax.tree.leaves(CALLS[name](*arguments)))
+    exported = jax.export.export(leaves, platforms=["cuda", "tpu"])(
+        key, jnp.ones((150, 2)), jnp.ones((170, 2))
+    )
+    assert exported.platforms == ("cuda", "tpu")
+    products = [
+        line for line in exported.mlir_module().splitlines() if "stablehlo.dot_general" in line
+    ]
+    assert [line for line in products if "HIGHEST" not in line] == []
+
+
+def test_every_public_function_is_lowered_and_documented():
+    assert FUNCTIONS - set(CALLS) == {"sample_size"}
+    reference = (Path(__file__).parents[1] / "docs/api.md").read_text("utf-8")
+    assert {name for name in FUNCTIONS if f"`{name}(" not in reference} == set()
+
+
+def test_importing_starts_no_backend_and_loads_no_matplotlib():
+    # JAX refuses to set the number of devices once a backend has started.
+    code = (
+        "import sys, jax, swjax; jax.config.update('jax_num_cpu_devices', 3);"
+        "print('matplotlib' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

@@ -1,0 +1,117 @@
+"""What every test must get right, whatever its statistic."""
+
+from functools import partial
+
+import chex
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+
+import swjax
+from tests.references import assert_level, normal
+
+WHOLE_SAMPLE_TESTS = [swjax.sw_test, swjax.mmd_test, swjax.adaptive_test]
+TESTS = [*WHOLE_SAMPLE_TESTS, swjax.projected_wasserstein_test]
+X, Y = normal(20, 3), normal(20, 3, seed=1) + 0.3
+
+
+@pytest.fixture(params=TESTS, ids=lambda test: test.__name__)
+def test(request):
+    return partial(request.param, num_permutations=99)
+
+
+def test_the_pvalue_is_never_zero(key, test):
+    result = test(key, X, Y + 100)
+    assert result.pvalue == pytest.approx(0.01)
+    assert result.reject
+    assert result.statistic > result.critical_value
+    assert result.null_distribution.shape == (99,)
+    assert "pvalue=0.01, reject=True" in repr(result)
+
+
+def test_the_same_constant(key, test):
+    result = test(key, np.full((20, 3), 0.1), np.full((20, 3), 0.1))
+    assert (result.statistic, result.pvalue, result.reject) == (0, 1, False)
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1e-25, 0), (1e20, 0), (1e-200, 0), (1, 1e9)])
+def test_scale_and_offset_change_nothing(key, test, scale, offset):
+    assert test(key, scale * X + offset, scale * Y + offset).pvalue == test(key, X, Y).pvalue
+
+
+def test_frames_and_old_keys_give_the_same_result(key, test):
+    x, y = (pd.DataFrame(rows, columns=list("abc")) for rows in (X, Y))
+    held = test(jax.random.PRNGKey(0), x, y[list("cab")])
+    chex.assert_trees_all_equal(tuple(held)[:5], tuple(test(key, X, Y))[:5])
+
+
+def test_under_jit_and_vmap(key, test):
+    chex.clear_trace_counter()
+    traced = chex.assert_max_traces(lambda key, x, y, alpha: test(key, x, y, alpha=alpha), n=1)
+    batched = jax.jit(jax.vmap(traced))
+    keys, alpha = jax.random.split(key, 500), np.full(500, 0.05)
+
+    x, y = np.tile(X, (500, 1, 1)), np.tile(Y, (500, 1, 1))
+    y[1:] += 100
+    x[1, 3, 0], alpha[2], alpha[3] = np.nan, 0.001, 1.5
+    result = batched(keys, x, y, alpha)
+    assert result.pvalue[0] == test(keys[0], X, Y).pvalue
+    assert np.isnan(result.pvalue[1:4]).all()
+    assert result.reject[1:5].tolist() == [False, False, False, True]
+
+    null, alpha = normal(2, 500, 20, 3), np.full(500, 0.05)
+    assert_level(batched(keys, *null, alpha).reject, exact=True)
+    # Ties: rare events, few values, and rows repeated from a short list.
+    repeated = normal(4, 3)[(null[..., 0] * 1e6).astype(int) % 4]
+    for tied in 1.0 * (null > 1.88), null.round(), repeated:
+        assert_level(batched(keys, *tied, alpha).reject)
+
+
+def test_new_values_need_no_new_compilation(key, test, caplog):
+    test(key, X, Y)
+    other_key = jax.random.key(1)
+    with jax.log_compiles():
+        test(other_key, Y, 3 * X, alpha=0.1)
+    assert not caplog.records
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"key": 0}, "key must be a PRNG key"),
+        ({"key": jax.random.split(jax.random.key(0))}, "key must be one key"),
+        ({"alpha": 0.001}, "at least 999"),
+        ({"alpha": 0}, "alpha"),
+        ({"alpha": np.nan}, "alpha"),
+        ({"num_permutations": 0}, "num_permutations"),
+        ({"num_permutations": 99.5}, "num_permutations"),
+        ({"y": np.where(np.arange(20)[:, None] == 7, np.nan, Y)}, "y has .* row 7"),
+    ],
+)
+def test_bad_input_gets_no_pvalue(key, test, change, cause):
+    with pytest.raises(ValueError, match=cause):
+        test(**{"key": key, "x": X, "y": Y, **change})
+
+
+@pytest.mark.parametrize("test", WHOLE_SAMPLE_TESTS)
+class TestSmallSamples:
+    @pytest.mark.parametrize("offset", [0, 100])
+    def test_rounding_splits_no_ties(self, key, test, offset):
+        x, y = np.array([[0.1, 0.2, 0.2], [0.1, 0.3, 0.3]]) + offset
+        result = test(key, x, y, alpha=0.001, num_permutations=99)
+        assert result.pvalue == pytest.approx(0.6)
+        assert result.null_distribution.shape == (20,)
+
+    def test_different_constants(self, key, test):
+        assert test(key, [1] * 4, [2] * 4).pvalue == pytest.approx(2 / 70)
+
+    def test_one_row_with_many_features(self, key, test):
+        assert test(key, normal(1, 300) + 9, normal(24, 300, seed=1)).pvalue == pytest.approx(
+            1 / 25
+        )
+
+    def test_three_rows_against_thousands(self, key, test):
+        assert test(key, [9, 10, 11], normal(5000), num_permutations=19).pvalue == pytest.approx(
+            0.05
+        )
