@@ -60,5 +60,5 @@ def main(run: Run) -> None:
     axes[0].axhline(0.95, color="k", linewidth=0.8)
     axes[0].set(xlabel="true distance", ylabel="coverage")
     axes[1].set(xlabel="true distance", ylabel="mean width")
-    axes[0].legend(fontsize="small", loc="lower right")
+    axes[1].legend(fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
     run.finish(figure, summary)

@@ -45,6 +45,6 @@ def main(run: Run) -> None:
             for values, kind, style in zip(means.T, summary[name], ("o-", "s--"), strict=True):
                 label = f"{name}, {kind}: {summary[name][kind]:.2f}"
                 ax.loglog(sizes, values, style, color=f"C{index}", label=label)
-        ax.set(title=title, xlabel="n = m", ylabel="mean distance")
+        ax.set(title=title, xlabel="n = m", ylabel="mean distance", ylim=(0.025, 2))
         ax.legend(fontsize="small", title="slope", loc="lower left")
     run.finish(figure, summary)

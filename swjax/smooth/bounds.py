@@ -45,8 +45,9 @@ def smooth_w1_bounds(key: jax.Array, x: Data, y: Data, sigma: ArrayLike) -> Smoo
 
     Example:
         >>> import jax, swjax
-        >>> x = jax.random.normal(jax.random.key(0), (200, 10))
-        >>> low, high = swjax.smooth_w1_bounds(jax.random.key(1), x, x + 1, 1.0)
+        >>> x = jax.random.normal(jax.random.key(0), (100, 10))
+        >>> y = x.repeat(2, axis=0) + 1
+        >>> low, high = swjax.smooth_w1_bounds(jax.random.key(1), x, y, 1.0)
         >>> bool(3.1 < low <= 10**0.5 <= high < 3.2)
         True
     """
