@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
@@ -25,13 +26,14 @@ def replicate(mesh: Mesh | None, tree: Any) -> Any:
         return tree
 
     def copy(leaf: Any) -> Any:
-        if is_traced(leaf):
+        if is_traced(leaf) or not getattr(leaf, "is_fully_addressable", True):
             return leaf
         if isinstance(leaf, jax.Array) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
             bits = copy(jax.random.key_data(leaf))
             return jax.random.wrap_key_data(bits, impl=jax.random.key_impl(leaf))
         # Unlike a transfer between devices, this checks that the hosts agree.
-        return jax.device_put(np.asarray(leaf), NamedSharding(mesh, PartitionSpec()))
+        on_host = np.asarray(leaf, jnp.result_type(leaf))
+        return jax.device_put(on_host, NamedSharding(mesh, PartitionSpec()))
 
     return jax.tree.map(copy, tree)
 

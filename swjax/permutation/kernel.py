@@ -25,7 +25,7 @@ class Tuning(NamedTuple):
     """How the work is cut up on one kind of device. It affects results only by rounding.
 
     Attributes:
-        lanes: The (slice, segment, split) triples to advance together.
+        lanes: The most (slice, segment, split) triples to advance together.
         words: The most 32-bit words of reordered labels, and of values, to hold at a time.
         segment: The fewest sorted positions worth a lane of their own. Short segments make
             more lanes and fewer steps, but each must first search for its start.
@@ -41,7 +41,7 @@ class Tuning(NamedTuple):
 
 
 CPU = Tuning(lanes=2**16, words=2**23, segment=2**11, staged=True, serial=True)
-ACCELERATOR = Tuning(lanes=2**23, words=2**27, segment=2**7, staged=False, serial=False)
+ACCELERATOR = Tuning(lanes=2**25, words=2**27, segment=2**7, staged=False, serial=False)
 
 
 class _Blocks(NamedTuple):
@@ -115,8 +115,8 @@ def _size_blocks(num_slices: int, size: int, num_splits: int, tuning: Tuning) ->
     splits = _even_share(num_splits, pairs)
     splits += -splits % 8  # whole vectors
     slices = _even_share(num_slices, max(1, min(pairs // splits, tuning.words // (4 * size))))
-    # Half the lanes keep a device busy, so segments are only worth their search below that.
-    segments = min(tuning.lanes // (2 * slices * splits), size // tuning.segment)
+    # An eighth of the lanes keeps a device busy, so only below that do segments pay.
+    segments = min(tuning.lanes // (8 * slices * splits), size // tuning.segment)
     return _Blocks(slices, splits, max(segments, fewest_segments))
 
 

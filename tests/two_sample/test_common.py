@@ -46,7 +46,7 @@ def test_frames_and_old_keys_give_the_same_result(key, test):
     chex.assert_trees_all_equal(tuple(held)[:5], tuple(test(key, X, Y))[:5])
 
 
-def test_under_jit_and_vmap(key, test):
+def test_compiled_batches_keep_the_answer_and_the_level(key, test):
     chex.clear_trace_counter()
     traced = chex.assert_max_traces(lambda key, x, y, alpha: test(key, x, y, alpha=alpha), n=1)
     batched = jax.jit(jax.vmap(traced))
