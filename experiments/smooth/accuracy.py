@@ -13,6 +13,13 @@ from experiments.smooth.references import by_quadrature, random_rotation, with_c
 
 STATED = {1: 0.05, 2: 1, 3: 1, 4: 3, 5: 3}  # per cent
 FINE_GRID = {2: 256, 3: 80, 4: 32, 5: 18}
+SIGMAS: dict[int, list[float]] = {
+    1: [0.02, 0.5, 1, 50],
+    2: [0.2, 0.5, 1, 5],
+    3: [0.5, 5],
+    4: [1],
+    5: [1],
+}
 ROWS = 240
 
 
@@ -76,11 +83,10 @@ def main(run: Run) -> None:
     figure, summary = Figure(figsize=(7, 3.6), layout="constrained"), {}
     ax = figure.subplots()
     for dim in run.choose([1, 2, 3, 4, 5], quick=[1]):
-        sigmas = run.choose(
-            {1: [0.02, 0.5, 1, 50], 2: [0.2, 0.5, 1, 5], 3: [0.5, 5]}.get(dim, [1]), quick=[1]
-        )
+        sigmas = run.choose(SIGMAS[dim], quick=[1.0])
         groups: dict[str, dict[str, float]] = {"quadrature": {}, "finer grid": {}}
-        for part in [sigmas] if dim < 3 else [[sigma] for sigma in sigmas]:
+        parts: list[list[float]] = [sigmas] if dim < 3 else [[sigma] for sigma in sigmas]
+        for part in parts:
             groups["quadrature"] |= run.cell(against_quadrature, dim=dim, sigmas=part)
             if dim > 1:
                 num = {2: 10, 3: 7, 4: 4, 5: 2}[dim]
@@ -98,7 +104,7 @@ def main(run: Run) -> None:
                     "worst %": np.nanmax(sizes),
                     "worst case": list(errors)[np.nanargmax(sizes)],
                 }
-        ax.hlines(STATED[dim], dim - 0.4, dim + 0.4, "k", label="stated" if dim == 1 else None)
+        ax.hlines(STATED[dim], dim - 0.4, dim + 0.4, "k", label="stated" if dim == 1 else "")
     ax.set(xlabel="dimension", ylabel="error (%)")
     ax.legend(loc="lower right")
     run.finish(figure, summary)

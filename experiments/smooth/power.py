@@ -1,6 +1,8 @@
 """The level and power of the permutation test, beside those of sw_test."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +11,7 @@ from matplotlib.figure import Figure
 import swjax
 from experiments.runner import Run
 
-TESTS = {
+TESTS: dict[str, Callable[..., Any]] = {
     "smooth_w1_test": partial(swjax.smooth_w1_test, sigma=1.0, num_permutations=39),
     "sw_test": partial(swjax.sw_test, num_permutations=39),
 }
