@@ -15,7 +15,7 @@ PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python
 TASKS = {
     "example": ("experiments", [["experiments.example"]]),
     "experiments": ("experiments", [["experiments"]]),
-    "test": ("dev", [["pytest", "--numprocesses=auto", "--maxprocesses=4"]]),
+    "test": ("dev", [["pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile"]]),
     "lint": ("dev", [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]]),
 }
 

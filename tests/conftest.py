@@ -1,8 +1,12 @@
+import os
+
 import hypothesis
 import jax
 import matplotlib.pyplot as plt
 import pytest
 
+# Compilation is most of the suite's time, and this halves it. The kernel's tests turn it back up.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 plt.switch_backend("Agg")
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25)
 hypothesis.settings.load_profile("seeded")

@@ -47,7 +47,7 @@ def peak_memory(key: jax.Array, n: int, directions: int, permutations: int) -> d
 def main(run: Run) -> None:
     unequal, rows = [[1000, 1000], [700, 1300], [100, 1900]], [[1000, 1000], [10_000, 10_000]]
     cases = [(unequal, 200, 999, p) for p in (2, 1)] + [(rows, 100, 199, p) for p in (2, 1)]
-    found = {}
+    found: dict[str, float] = {}
     for sizes, directions, permutations, p in run.choose(
         cases, quick=[([[8, 8], [7, 9]], 8, 19, 1)]
     ):

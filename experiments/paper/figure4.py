@@ -9,7 +9,7 @@ from experiments.runner import Run
 def main(run: Run) -> None:
     tests, (sizes, rounds) = (
         tests_to_run(run),
-        run.choose(([50, 150, 500, 1000], 5), quick=([8], 1)),
+        run.choose(([50, 200, 800], 5), quick=([8], 1)),
     )
     devices = list(devices_present())
     figure = Figure(figsize=(2 + 4.5 * len(devices), 3.6), layout="constrained")

@@ -26,7 +26,8 @@ def main(run: Run) -> None:
     }
     figure = Figure(figsize=(5.5, 3), layout="constrained")
     ax = figure.subplots()
-    ax.vlines(tests, *([cell[end] for cell in cells.values()] for end in ("low", "high")))
+    lows, highs = ([cell[end] for cell in cells.values()] for end in ("low", "high"))
+    ax.vlines(tests, lows, highs)
     ax.plot(tests, [cell["rate"] for cell in cells.values()], "o", label="measured, 95% interval")
     ax.plot(tests, [IN_PAPER[test] for test in tests], "x", label="the paper")
     ax.axhline(10 / 201, color="0.4", linestyle="--", label="exact level, 10/201")

@@ -1,7 +1,7 @@
 """Pool two samples, and centre and scale them before they are narrowed to float32."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -158,7 +158,7 @@ def _require_same_features(first: _Rows, second: _Rows, names: tuple[str, str]) 
 
 def _centre_and_scale(xp: ModuleType, first: tuple[Any, Any], second: tuple[Any, Any]) -> Pool:
     """The same steps in NumPy's float64 and on the device; ``xp`` is numpy or jax.numpy."""
-    fixed = jax.lax.stop_gradient if xp is jnp else np.asarray
+    fixed: Callable = jax.lax.stop_gradient if xp is jnp else np.asarray
     n = len(first[0])
     # Halves cannot overflow when they are subtracted.
     points = xp.concatenate([first[0], second[0]]) * 0.5
@@ -173,7 +173,7 @@ def _centre_and_scale(xp: ModuleType, first: tuple[Any, Any], second: tuple[Any,
         low = xp.concatenate([xp.broadcast_to(low, high.shape) for high, low in (first, second)])
         points = points + (low - low[nearest, columns]) * 0.5
     exponent = xp.frexp(fixed(xp.abs(points).max()))[1]
-    scale = times_power_of_two if xp is jnp else np.ldexp
+    scale: Callable = times_power_of_two if xp is jnp else np.ldexp
     points = scale(points, -exponent).astype(default_float())
     return Pool(points[:n], points[n:], exponent + 1, valid)
 

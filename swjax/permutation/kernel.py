@@ -56,7 +56,7 @@ def slice_distances(
     """W_p on each of (L, N) slices, for (splits, words) packed labels with n bits set."""
 
     def run(slices: jax.Array, labels: jax.Array, tuning: Tuning) -> jax.Array:
-        blocks = _size_blocks(*slices.shape, len(labels), tuning)
+        blocks = _size_blocks(len(slices), slices.shape[1], len(labels), tuning)
         block = partial(_block_distances, labels=labels, n=n, p=p, blocks=blocks, tuning=tuning)
         distances = jax.lax.map(block, _in_blocks(slices, blocks.slices))
         return distances.reshape(-1, len(labels))[: len(slices)]

@@ -52,7 +52,7 @@ def _statistics(pool: Pool, directions: jax.Array, labels: jax.Array, p: float) 
     return jnp.where(valid, cost_in_user_units(pool, p, distances), jnp.nan)
 
 
-def _check_labels(labels: Data, pool: Pool) -> jax.Array:
+def _check_labels(labels: Data, pool: Pool) -> Data:
     array = read_array("labels", labels)
     if array.ndim != 2 or array.shape[1] != pool.n + pool.m or len(array) == 0:
         raise ValueError(f"labels must have shape (num, {pool.n + pool.m}), not {array.shape}.")

@@ -1,6 +1,5 @@
 """A test's null distribution, and power curves."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -33,7 +32,7 @@ def null_distribution(result: Any, ax: Axes | None = None) -> Axes:
 
 def power_curve(
     sizes: ArrayLike,
-    results: Sequence[Any],
+    results: Any,
     ax: Axes | None = None,
     *,
     label: str | None = None,
@@ -48,10 +47,9 @@ def power_curve(
         label: The curve's name in the legend, shown as plain text.
         style: Passed to ``Axes.plot``.
     """
-    if hasattr(results, "rate"):  # one result, or a batch of them from vmap
-        rates = np.reshape([results.rate, results.low, results.high], (3, -1))  # type: ignore[attr-defined]
-    else:
-        rates = np.reshape([(r.rate, r.low, r.high) for r in results], (-1, 3)).T
+    # One result, or a batch of them from vmap, counts as a list of one.
+    listed = [results] if hasattr(results, "rate") else results
+    rates = np.hstack([np.array([r.rate, r.low, r.high]).reshape(3, -1) for r in listed])
     sizes = np.ravel(sizes)
     if len(sizes) != rates.shape[1]:
         raise ValueError(f"There are {len(sizes)} sizes but {rates.shape[1]} results.")

@@ -50,7 +50,7 @@ def differences(
 def _draw_pvalues(ax: Axes, names: Sequence, pvalues: np.ndarray, alpha: float, top: int) -> None:
     shown = np.argsort(pvalues, kind="stable")[:top]
     places, found = np.arange(len(shown)), pvalues[shown]
-    colours = np.where(found <= alpha, "C3", "0.6")
+    colours = ["C3" if pvalue <= alpha else "0.6" for pvalue in found]
     ax.hlines(places, 1, found, colors=colours)
     ax.scatter(found, places, c=colours, zorder=3)
     ax.axvline(alpha, color="0.2", linestyle="--", linewidth=1)

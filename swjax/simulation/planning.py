@@ -114,7 +114,7 @@ def sample_size(
         short, enough = (short, middle) if measure(middle).rate >= target else (middle, enough)
 
     sizes = np.array(sorted(curve))
-    rates, lows, highs = np.array([curve[size] for size in sizes]).T
+    rates, lows, highs = np.transpose([curve[size] for size in sorted(curve)])
     high = _crossing(sizes, lows, target) if lows.max() >= target else math.inf
     return SampleSizeResult(
         _crossing(sizes, rates, target), _crossing(sizes, highs, target), high, sizes, rates

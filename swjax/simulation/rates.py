@@ -1,6 +1,7 @@
 """How often a test rejects: its power, and its type I error."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -35,7 +36,8 @@ class RateResult(NamedTuple):
         return short_repr(self)
 
 
-class _TwoDraws(NamedTuple):
+@dataclass(frozen=True)
+class _TwoDraws:
     """A sampler that draws x and y from one law. Equal for equal ``draw``, so it compiles once."""
 
     draw: Sampler

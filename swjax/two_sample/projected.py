@@ -108,7 +108,7 @@ def _fit_frame(start: jax.Array, x: jax.Array, y: jax.Array) -> jax.Array:
 
 
 def _gibbs_kernel(costs: jax.Array) -> jax.Array:
-    return jnp.exp(-_SHARPNESS * costs / jnp.maximum(costs.max(), jnp.finfo(costs.dtype).tiny))
+    return jnp.exp(-_SHARPNESS * costs / jnp.where(costs.max() > 0, costs.max(), 1))
 
 
 def _transport_cost(costs: jax.Array, kernel: jax.Array, a: jax.Array, b: jax.Array) -> jax.Array:

@@ -33,7 +33,9 @@ def plain_form(points, labels, n, p):
     return jax.vmap(cost)(labels)
 
 
-@functools.partial(jax.jit, static_argnums=(2, 3, 4))
+@functools.partial(
+    jax.jit, static_argnums=(2, 3, 4), compiler_options={"xla_backend_optimization_level": 3}
+)
 def kernel_form(points, labels, n, p, tuning):
     directions = jnp.asarray(DIRECTIONS)
     return kernel.sliced_distances(points, directions, pack(labels), n, p, None, TUNINGS[tuning])

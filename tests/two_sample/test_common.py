@@ -18,7 +18,8 @@ X, Y = normal(20, 3), normal(20, 3, seed=1) + 0.3
 
 @pytest.fixture(params=TESTS, ids=lambda test: test.__name__)
 def test(request):
-    return partial(request.param, num_permutations=99)
+    few = {"num_projections": 16} if request.param is swjax.sw_test else {}
+    return partial(request.param, num_permutations=99, **few)
 
 
 def test_the_pvalue_is_never_zero(key, test):

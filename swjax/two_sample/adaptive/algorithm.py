@@ -180,10 +180,13 @@ def _adaptive_test(
         return jnp.split(if_valid(values.at[shuffle].set(values)), [pool.n])
 
     view_pvalues = if_valid(adjusted_pvalues(by_name, alpha, _SUM_ROUNDING))
+    (x_scores, y_scores), (x_slice, y_slice) = by_sample(scores), by_sample(line)
     return AdaptiveResult(
-        *result,
-        OrderedDict(zip(names, view_pvalues, strict=True)),
-        if_valid(adjusted_pvalues(by_feature, alpha, TIE)),
-        *by_sample(scores),
-        *by_sample(line),
+        **result._asdict(),
+        view_pvalues=OrderedDict(zip(names, view_pvalues, strict=True)),
+        feature_pvalues=if_valid(adjusted_pvalues(by_feature, alpha, TIE)),
+        x_scores=x_scores,
+        y_scores=y_scores,
+        x_slice=x_slice,
+        y_slice=y_slice,
     )

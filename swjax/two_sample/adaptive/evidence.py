@@ -33,7 +33,7 @@ def slice_statistics(
         "means": mean_gaps,
         "transport": lambda values: slice_distances(values, labels, splits.n, 2),
     }
-    found = {}
+    found: dict[tuple[str, Callable], jax.Array] = {}
     for compare, distances in passes.items():
         # Views that differ only in their pooling share their slices.
         own = {v.slices: s for v, s in zip(views, slices, strict=True) if v.compare == compare}
