@@ -1,7 +1,7 @@
 """Choose grids: finer and finer for concrete inputs, and one default for traced ones."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 import jax
@@ -121,8 +121,11 @@ def _ladder(frames: list[np.ndarray], start_small: bool) -> Iterator[Shape]:
     """Ever finer grids for data with these spans, in units of σ, in either frame."""
     rank = len(frames[0])
     default = (DEFAULT_CELLS[rank],) * rank
-    fitting = (_smallest_grid(frames, width) for width in _TARGET_WIDTHS)
-    shapes = [shape for shape in fitting if shape is not None]
+    shapes = _smallest_grids(frames, _TARGET_WIDTHS)
+    # With many axes the next target can be far past the limit on cells, so go as near as fits.
+    between = _TARGET_WIDTHS[len(shapes) - 1 : len(shapes) + 1] if shapes else ()
+    steps = np.geomspace(between[0], between[1], 12) if len(between) == 2 else ()
+    finest = _smallest_grids(frames, steps)[-1:]
 
     def width_of(shape: Shape) -> float:
         return min(cell_widths(frame, shape).max() for frame in frames)
@@ -133,10 +136,15 @@ def _ladder(frames: list[np.ndarray], start_small: bool) -> Iterator[Shape]:
     if not start_small and width_of(default) <= _TARGET_WIDTHS[0]:
         shapes.insert(0, default)
     last, attempts = math.inf, 0
-    for shape in shapes:
+    for shape in shapes + finest:
         if width_of(shape) < 0.9 * last and attempts < _MOST_ATTEMPTS:
             last, attempts = width_of(shape), attempts + 1
             yield shape
+
+
+def _smallest_grids(frames: list[np.ndarray], widths: Iterable[float]) -> list[Shape]:
+    fitting = (_smallest_grid(frames, width) for width in widths)
+    return [shape for shape in fitting if shape is not None]
 
 
 def _smallest_grid(frames: list[np.ndarray], width: float) -> Shape | None:

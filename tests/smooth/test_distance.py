@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from scipy.special import ndtr
 
+from experiments.smooth.accuracy import hard_pairs
 from experiments.smooth.references import (
     by_exact_transport,
     by_quadrature,
@@ -66,6 +67,16 @@ def test_unequal_sizes_in_full_rank_match_the_line(rng, dim, sigma, tolerance):
     # Traced, so that the default grid is what must serve.
     value = jax.jit(smooth_w1)(x, y, sigma)
     assert value == pytest.approx(by_quadrature(u, v, sigma), rel=tolerance)
+
+
+def test_five_dimensions_refine_past_the_default_grid():
+    # Equal means and variances leave a difference too fine for 14 cells an axis.
+    rng = np.random.default_rng([0, 0, 5])
+    u, v = hard_pairs(rng, 30, 1)["equal moments"]
+    frames = [(rng.normal(size=(8, 4)), random_rotation(rng, 5)) for _ in range(2)]
+    factor, rotation = frames[1]
+    x, y = (with_common_factor(rows, factor) @ rotation for rows in (u, v))
+    assert smooth_w1(x, y, 1.0) == pytest.approx(by_quadrature(u, v, 1.0), rel=0.03)
 
 
 def test_line_in_many_dimensions_keeps_the_accuracy_of_the_line(rng):
