@@ -45,6 +45,8 @@ def main() -> None:
     parser.add_argument("task", choices=TASKS)
     parser.add_argument("arguments", nargs=argparse.REMAINDER, help="passed on to the task")
     options = parser.parse_args()
+    if sys.hexversion < 0x030B0000:
+        parser.error("swjax needs Python 3.11 or later")
     extra, modules = TASKS[options.task]
     install(extra)
     for module in modules:

@@ -1,6 +1,7 @@
 """Spread independent rows of work over the devices of a mesh."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import jax
@@ -18,6 +19,11 @@ def check_mesh(mesh: Any) -> Mesh | None:
     if not isinstance(mesh, Mesh):
         raise ValueError(f"mesh must be a jax.sharding.Mesh, not {type(mesh).__name__}.")
     return Mesh(mesh.devices.ravel(), ("swjax",), axis_types=(jax.sharding.AxisType.Auto,))
+
+
+def entered(mesh: Mesh | None) -> AbstractContextManager:
+    """A context in which this mesh stands in for any that the user has set."""
+    return nullcontext() if mesh is None else jax.sharding.use_abstract_mesh(mesh.abstract_mesh)
 
 
 def replicate(mesh: Mesh | None, tree: Any) -> Any:

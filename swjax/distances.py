@@ -74,6 +74,10 @@ def wasserstein_1d_cost(
         _check_weights("u_weights", u_weights, pool.n),
         _check_weights("v_weights", v_weights, pool.m),
     )
+    # Centre where the mass is: rows of weight zero may be padding, far from the data.
+    xp = jnp if is_traced(weights) else np
+    running = xp.cumsum(xp.concatenate([w / w.sum() for w in weights]))
+    pool = pool_samples(u, v, centre_rows=xp.searchsorted(running, np.linspace(0.1, 1.9, 31)))
     # On the host the weights add up in float64, which long samples need.
     match = _match_on_device if is_traced(pool, weights) else partial(_match_weighted, np)
     return _matched_cost(pool, match(pool.x[:, 0], pool.y[:, 0], *weights), p)
@@ -190,19 +194,25 @@ def _match_uniform(n: int, m: int) -> _Matching:
 
 
 def _match_weighted(xp: ModuleType, u: Any, v: Any, u_weights: Any, v_weights: Any) -> _Matching:
+    """Each half is matched from its own end, since a sum near 1 would lose a small weight."""
     orders = [xp.argsort(xp.asarray(values)) for values in (u, v)]
-    sums = [xp.cumsum(w[order]) for w, order in zip((u_weights, v_weights), orders, strict=True)]
-    cdfs = [running / running[-1] for running in sums]
-    edges = xp.concatenate(cdfs)
+    lower = _match_half(xp, orders, (u_weights, v_weights))
+    upper = _match_half(xp, [order[::-1] for order in orders], (u_weights, v_weights))
+    return _Matching(*(xp.concatenate(halves) for halves in zip(lower, upper, strict=True)))
+
+
+def _match_half(xp: ModuleType, orders: list[Any], weights: tuple[Any, Any]) -> _Matching:
+    sums = [xp.cumsum(w[order]) for w, order in zip(weights, orders, strict=True)]
+    edges = xp.concatenate([running / running[-1] for running in sums])
     merged = xp.argsort(edges, stable=True)
     # A piece belongs to the first value of each sample whose step has not been passed yet.
-    from_u = (merged < len(u)).astype(merged.dtype)
+    from_u = (merged < len(orders[0])).astype(merged.dtype)
     passed_u = xp.cumsum(from_u) - from_u
     passed_v = xp.arange(len(edges)) - passed_u
     return _Matching(
-        orders[0][xp.minimum(passed_u, len(u) - 1)],
-        orders[1][xp.minimum(passed_v, len(v) - 1)],
-        xp.diff(edges[merged], prepend=0.0),
+        orders[0][xp.minimum(passed_u, len(orders[0]) - 1)],
+        orders[1][xp.minimum(passed_v, len(orders[1]) - 1)],
+        xp.diff(xp.minimum(edges[merged], 0.5), prepend=0.0),
     )
 
 

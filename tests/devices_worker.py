@@ -1,6 +1,7 @@
 """Print results with and without a mesh. Arguments: devices here, then optionally a
 coordinator's address and this process's number."""
 
+import contextlib
 import json
 import sys
 from functools import partial
@@ -24,8 +25,10 @@ def t_test(key, x, y):
     return jax.scipy.stats.norm.sf(y.mean() - x.mean())
 
 
-def results(mesh):
+def results(mesh, shard=False):
     key, (x, y) = jax.random.key(0), np.random.default_rng(0).normal(size=(2, 30, 3))
+    if shard:
+        x, y = jax.device_put((x, y), jax.NamedSharding(mesh, jax.P("rows")))
     # Neither 7 directions nor 11 trials divide among the devices.
     single = swjax.sw_test(key, x, y, num_projections=7, num_permutations=99, mesh=mesh)
     test = partial(swjax.sw_test, p=1, num_permutations=99)
@@ -51,4 +54,6 @@ if __name__ == "__main__":
             cluster_detection_method="deactivate",
         )
     mesh = jax.make_mesh((2, jax.device_count() // 2), ("rows", "columns"))
-    print(json.dumps({"devices": mesh.size, **results(mesh)}))
+    # One process also follows the newer style, with a mesh in force and sharded rows.
+    with contextlib.nullcontext() if sys.argv[2:] else jax.set_mesh(mesh):
+        print(json.dumps({"devices": mesh.size, **results(mesh, shard=not sys.argv[2:])}))

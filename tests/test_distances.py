@@ -140,3 +140,13 @@ def test_bad_arguments_are_refused(options, cause):
 def test_traced_negative_weights_give_nan():
     cost = jax.jit(lambda w: swjax.wasserstein_1d_cost([0, 1], [0], u_weights=w))
     assert np.isnan(cost(jnp.array([2.0, -1.0])))
+
+
+@pytest.mark.parametrize("transform", [lambda f: f, jax.jit])
+def test_padding_and_faint_far_values(transform):
+    u, v = np.append(normal(40), [1e4, *[1e9] * 90]), normal(10, seed=1)
+    weights = np.append(np.ones(40), [1e-6, *[0] * 90])
+    cost = transform(lambda u, w: swjax.wasserstein_1d_cost(u, v, u_weights=w))(u, weights)
+    assert cost == pytest.approx(
+        ot.wasserstein_1d(u[:41], v, weights[:41] / weights.sum(), p=2), rel=1e-5
+    )

@@ -65,13 +65,21 @@ def read_array(name: str, data: Data) -> Any:
     """``data`` as a real NumPy or JAX array, with NaN for missing entries."""
     if isinstance(data, list | tuple) and is_traced(data):
         data = jnp.asarray(data)
-    array = data if isinstance(data, jax.Array) else _read_host(name, data)
+    array = _unshard(data) if isinstance(data, jax.Array) else _read_host(name, data)
     if jnp.issubdtype(array.dtype, jnp.complexfloating):
         raise ValueError(f"{name} is complex; pass its real and imaginary parts as features.")
     numeric = any(jnp.issubdtype(array.dtype, t) for t in (jnp.floating, jnp.integer, jnp.bool_))
     # NumPy counts a time span as an integer, but its unit would be lost.
     if not numeric or jnp.issubdtype(array.dtype, np.timedelta64):
         raise ValueError(f"{name} must be numeric, but its type is {array.dtype}.")
+    return array
+
+
+def _unshard(array: jax.Array) -> jax.Array:
+    """Sorting needs all rows together, which JAX will not arrange on explicit mesh axes."""
+    sharding = jax.typeof(array).sharding
+    if any(sharding.spec):
+        return jax.sharding.reshard(array, sharding.update(spec=jax.sharding.PartitionSpec()))
     return array
 
 

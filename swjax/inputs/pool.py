@@ -1,7 +1,7 @@
 """Pool two samples, and centre and scale them before they are narrowed to float32."""
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -18,6 +18,8 @@ from swjax.inputs.containers import (
     read_columns,
     shared_columns,
 )
+
+_CENTRE_ROWS = 63  # enough to find the bulk, and far cheaper than a full median
 
 
 class Pool(NamedTuple):
@@ -85,28 +87,40 @@ def read_sample(data: Data, name: str = "x") -> Any:
     return rows.high + rows.low
 
 
-def read_pooled_rows(x: Data, y: Data, order: jax.Array) -> Any:
+def read_pooled_rows(x: Data, y: Data, order: Any) -> Any:
     """The aligned rows of two samples that have passed the gate, in the user's units."""
     traced, columns = is_traced(x, y, order), shared_columns(x, y)
     rows = [_read_rows(name, data, columns, traced) for name, data in (("x", x), ("y", y))]
     return (jnp if traced else np).concatenate([part.high + part.low for part in rows])[order]
 
 
-def pool_samples(x: Data, y: Data, names: tuple[str, str] = ("x", "y")) -> Pool:
-    """Check, align, centre and scale two samples."""
-    on_device = is_traced(x, y) or (isinstance(x, jax.Array) and isinstance(y, jax.Array))
+def pool_samples(
+    x: Data, y: Data, names: tuple[str, str] = ("x", "y"), centre_rows: Any = None
+) -> Pool:
+    """Check, align, centre and scale two samples.
+
+    The centre is the median of ``centre_rows``, by default a few rows from all over the pool.
+    """
+    on_device = is_traced(x, y, centre_rows) or all(isinstance(s, jax.Array) for s in (x, y))
     order = shared_columns(x, y)
     first = _read_rows(names[0], x, order, on_device)
     second = _read_rows(names[1], y, order, on_device)
     _require_same_features(first, second, names)
-    if not on_device:
-        return _centre_and_scale(np, first[:2], second[:2])
-    pool = _centre_and_scale_on_device(jnp, first[:2], second[:2])
-    if not is_traced(pool.valid) and not pool.valid:
-        for name, data in zip(names, (x, y), strict=True):
-            if not is_traced(data):
-                read_sample(data, name)
-    return pool
+    if centre_rows is None:
+        size = len(first.high) + len(second.high)
+        centre_rows = np.linspace(0, size - 1, min(size, _CENTRE_ROWS)).astype(np.int32)
+    xp, centre_and_scale = (
+        (jnp, _centre_and_scale_on_device) if on_device else (np, _centre_and_scale)
+    )
+    pool = centre_and_scale(xp, first[:2], second[:2], centre_rows)
+    if is_traced(pool.valid) or pool.valid:
+        return pool
+    for name, data in zip(names, (x, y), strict=True):
+        read_sample(data, name)  # names the row of a NaN that the device found
+    raise ValueError(
+        f"{names[0]} or {names[1]} has values so much larger than the rest that the rest would "
+        f"vanish beside them in {default_float()}. Remove sentinel or fill values."
+    )
 
 
 def _read_rows(name: str, data: Data, order: list[Hashable] | None, on_device: bool) -> _Rows:
@@ -156,26 +170,31 @@ def _require_same_features(first: _Rows, second: _Rows, names: tuple[str, str]) 
         )
 
 
-def _centre_and_scale(xp: ModuleType, first: tuple[Any, Any], second: tuple[Any, Any]) -> Pool:
+def _centre_and_scale(
+    xp: ModuleType, first: tuple[Any, Any], second: tuple[Any, Any], centre_rows: Any
+) -> Pool:
     """The same steps in NumPy's float64 and on the device; ``xp`` is numpy or jax.numpy."""
-    fixed: Callable = jax.lax.stop_gradient if xp is jnp else np.asarray
+    fixed: Any = jax.lax.stop_gradient if xp is jnp else np.asarray
     n = len(first[0])
     # Halves cannot overflow when they are subtracted.
     points = xp.concatenate([first[0], second[0]]) * 0.5
     valid = xp.isfinite(points).all()
     if xp is jnp:
         points = jnp.where(valid, points, 0)
-    # The value nearest the mean lies in the bulk whatever the outliers, and it cancels exactly.
-    nearest = xp.abs(points - (points / len(points)).sum(axis=0)).argmin(axis=0)
+    # A median lies in the bulk whatever the outliers, and as one of the values it cancels exactly.
+    middle = centre_rows[xp.argsort(fixed(points[centre_rows]), axis=0)[len(centre_rows) // 2]]
     columns = xp.arange(points.shape[1])
-    points = points - fixed(points[nearest, columns])
+    points = points - fixed(points[middle, columns])
     if np.ndim(first[1]) or np.ndim(second[1]):
         low = xp.concatenate([xp.broadcast_to(low, high.shape) for high, low in (first, second)])
-        points = points + (low - low[nearest, columns]) * 0.5
-    exponent = xp.frexp(fixed(xp.abs(points).max()))[1]
-    scale: Callable = times_power_of_two if xp is jnp else np.ldexp
+        points = points + (low - low[middle, columns]) * 0.5
+    sizes = fixed(xp.abs(points).max(axis=1))
+    vanishing = (sizes > 0) & (sizes < sizes.max() * (1024 * np.finfo(default_float()).tiny))
+    valid &= 2 * vanishing.sum() <= (sizes > 0).sum()
+    exponent = xp.frexp(sizes.max())[1]
+    scale: Any = times_power_of_two if xp is jnp else np.ldexp
     points = scale(points, -exponent).astype(default_float())
     return Pool(points[:n], points[n:], exponent + 1, valid)
 
 
-_centre_and_scale_on_device = jax.jit(_centre_and_scale, static_argnums=0)
+_centre_and_scale_on_device: Any = jax.jit(_centre_and_scale, static_argnums=0)

@@ -60,11 +60,14 @@ def decide(
     pvalue = jnp.where(valid, _share(jnp.sum(statistics >= observed), statistics, alpha), jnp.nan)
     total = len(statistics)
     num_rejected = jnp.sum(_share(jnp.arange(1, total), statistics, alpha) <= alpha)
+    critical = jnp.sort(reported)[total - 1 - num_rejected]
+    # In the user's units the two can round to one number.
+    below = jnp.minimum(critical, jnp.nextafter(reported[0], -jnp.inf))
     return TwoSampleResult(
         statistic=reported[0],
         pvalue=pvalue,
         reject=pvalue <= alpha,
-        critical_value=jnp.sort(reported)[total - 1 - num_rejected],
+        critical_value=jnp.where(pvalue <= alpha, below, critical),
         null_distribution=reported if exact else reported[1:],
     )
 

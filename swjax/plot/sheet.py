@@ -39,16 +39,19 @@ def differences(
     figure, (kinds, features, along) = plt.subplots(1, 3, figsize=(12, 3.8), layout="constrained")
     figure.suptitle(f"Adaptive test: p = {float(result.pvalue):.3g}")
     views = result.view_pvalues
-    _draw_pvalues(kinds, list(views), np.array(list(views.values())), alpha, len(views))
+    _draw_pvalues(kinds, list(views), np.array(list(views.values())), alpha)
     kinds.set_title("Kind of difference")
-    _draw_pvalues(features, names, pvalues, alpha, check_count("top", top))
+    strongest = np.argsort(-np.asarray(result.feature_scores))[: check_count("top", top)]
+    _draw_pvalues(features, [names[j] for j in strongest], pvalues[strongest], alpha)
     features.set_title(f"Features: {np.sum(pvalues <= alpha)} of {len(pvalues)} flagged")
     _draw_slice(along, np.asarray(result.x_slice), np.asarray(result.y_slice))
+    source = _shorten(list(views)[int(result.slice_view)])
+    along.set_title(f"The most telling slice, from {source}", parse_math=False, usetex=False)
     return figure
 
 
-def _draw_pvalues(ax: Axes, names: Sequence, pvalues: np.ndarray, alpha: float, top: int) -> None:
-    shown = np.argsort(pvalues, kind="stable")[:top]
+def _draw_pvalues(ax: Axes, names: Sequence, pvalues: np.ndarray, alpha: float) -> None:
+    shown = np.argsort(pvalues, kind="stable")
     places, found = np.arange(len(shown)), pvalues[shown]
     colours = ["C3" if pvalue <= alpha else "0.6" for pvalue in found]
     ax.hlines(places, 1, found, colors=colours)
@@ -79,5 +82,5 @@ def _draw_slice(ax: Axes, x: np.ndarray, y: np.ndarray) -> None:
             alpha=0.55,
             label=name,
         )
-    ax.set(title="Along the most telling slice", xlabel="position", ylabel="share of rows")
+    ax.set(xlabel="position", ylabel="share of rows")
     ax.legend()

@@ -24,9 +24,9 @@ class SampleSizeResult(NamedTuple):
     """The size that reaches a target power.
 
     Attributes:
-        n: The estimate.
-        low, high: A 95% interval for it. ``high`` is infinite if no size up to ``max_n`` was
-            surely enough.
+        n: The estimate, which is never below ``min_n``.
+        low, high: A 95% interval for it. ``low`` is 1 if ``min_n`` may already be enough,
+            and ``high`` is infinite if no size up to ``max_n`` was surely enough.
         sizes, rates: The sizes that were simulated, and the power found at each.
     """
 
@@ -54,7 +54,7 @@ def sample_size(
     target: float = 0.8,
     num_trials: int = 500,
     min_n: int = 4,
-    max_n: int = 2048,
+    max_n: int = 2000,
     mesh: Mesh | None = None,
     alpha: float | None = None,
 ) -> SampleSizeResult:
@@ -116,9 +116,8 @@ def sample_size(
     sizes = np.array(sorted(curve))
     rates, lows, highs = np.transpose([curve[size] for size in sorted(curve)])
     high = _crossing(sizes, lows, target) if lows.max() >= target else math.inf
-    return SampleSizeResult(
-        _crossing(sizes, rates, target), _crossing(sizes, highs, target), high, sizes, rates
-    )
+    low = _crossing(sizes, highs, target) if highs[0] < target else 1
+    return SampleSizeResult(_crossing(sizes, rates, target), low, high, sizes, rates)
 
 
 def _measure(

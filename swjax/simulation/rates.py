@@ -41,6 +41,7 @@ class _TwoDraws:
     """A sampler that draws x and y from one law. Equal for equal ``draw``, so it compiles once."""
 
     draw: Sampler
+    kind: type
 
     def __call__(self, key: jax.Array, n: int) -> tuple[Any, Any]:
         first, second = jax.random.split(key)
@@ -114,7 +115,7 @@ def type_i_error(
         >>> bool(level.low <= 0.05)
         True
     """
-    sample = _TwoDraws(_check_function("draw", draw))
+    sample = _TwoDraws(_check_function("draw", draw), type(draw))
     return power(
         key, sample, test, n, num_trials=num_trials, batch_size=batch_size, mesh=mesh, alpha=alpha
     )
@@ -126,6 +127,7 @@ def check_trial(sample: Sampler, test: Test, n: int, alpha: float | None) -> Tri
         _check_function("test", test),
         check_count("n", n),
         None if alpha is None else check_fixed_probability("alpha", alpha),
+        (type(sample), type(test)),
     )
 
 

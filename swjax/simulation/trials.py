@@ -11,7 +11,7 @@ from jax.extend.core import jaxprs_in_params
 from jax.sharding import Mesh
 from tqdm.auto import tqdm
 
-from swjax.devices import map_over_devices, replicate
+from swjax.devices import entered, map_over_devices, replicate
 from swjax.inputs import default_float, is_traced
 
 Sampler = Callable[[jax.Array, int], Any]
@@ -31,6 +31,7 @@ class Trial(NamedTuple):
     test: Test
     n: int
     alpha: float | None
+    kinds: tuple[type, ...] = ()  # callable NamedTuples of two classes can compare equal
 
 
 def run_trials(
@@ -42,7 +43,11 @@ def run_trials(
     # The last trial is repeated to fill the last batch, so that one compilation serves.
     padded = np.pad(np.array(numbers, np.uint32), (0, -count % (devices * batch_size)), "edge")
     batches = padded.reshape(-1, devices, batch_size)
-    run = partial(_run_batch, replicate(mesh, key), trial=trial, mesh=mesh)
+    key = replicate(mesh, key)
+
+    def run(batch: Any) -> Outcomes:
+        with entered(mesh):
+            return _run_batch(key, batch, trial, mesh)
 
     finished = []
     # `disable=None` hides the bar from pipes and logs, and `delay` from short runs.
@@ -79,6 +84,11 @@ def _run_one(key: jax.Array, number: jax.Array, trial: Trial) -> Outcomes:
         samples = trial.sample(data_key, trial.n)
         if not isinstance(samples, tuple | list) or len(samples) != 2:
             raise ValueError("sample(key, n) must return a pair (x, y).")
+        if not is_traced(samples):
+            raise ValueError(
+                "The sampler ignores its key, so every trial would see the same data. Draw with "
+                "jax.random, or wrap NumPy code in jax.pure_callback."
+            )
         result = trial.test(test_key, *samples)
     except (jax.errors.TracerArrayConversionError, jax.errors.ConcretizationTypeError) as error:
         raise ValueError(

@@ -25,6 +25,7 @@ from swjax.results import short_repr
 from swjax.smooth.distance import distance_of
 from swjax.smooth.estimate import Shape
 from swjax.smooth.refinement import refine
+from swjax.smooth.rounding import require_digits
 from swjax.smooth.solver import (
     RESAMPLE_SLACK,
     is_accurate,
@@ -104,12 +105,14 @@ def smooth_w1_interval(
         True
     """
     key, pool = check_key(key), pool_samples(x, y)
-    sigma = normalise_sigma(pool, check_positive("sigma", sigma))
+    width = check_positive("sigma", sigma)
+    sigma = normalise_sigma(pool, width)
     by_norm = check_choice("method", method, ("norm", "subsampling")) == "norm"
     confidence, num = _check_resampling(
         {"x": pool.n, "y": pool.m}, confidence, num_resamples, num_tails=1 if by_norm else 2
     )
     estimate = distance_of(pool, sigma, resolution)
+    require_digits(x, y, pool, width, estimate)
     interval = _norm_interval if by_norm else _subsampling_interval
     limits = partial(interval, key, pool, sigma, estimate, confidence, num)
     low, high = refine(limits, pool, sigma, resolution, start_small=not is_traced(key, confidence))

@@ -11,6 +11,7 @@ from jax.typing import ArrayLike
 from swjax.inputs import Data, Pool, check_positive, is_traced, pool_samples
 from swjax.smooth.estimate import Shape
 from swjax.smooth.refinement import check_resolution, refine
+from swjax.smooth.rounding import require_digits
 from swjax.smooth.solver import is_accurate, lay_out, normalise_sigma
 from swjax.smooth.weights import Contrast
 
@@ -44,7 +45,10 @@ def smooth_w1(
         "Limit Distribution Theory for the Smooth 1-Wasserstein Distance with Applications".
     """
     pool = pool_samples(x, y)
-    return distance_of(pool, normalise_sigma(pool, check_positive("sigma", sigma)), resolution)
+    width = check_positive("sigma", sigma)
+    distance = distance_of(pool, normalise_sigma(pool, width), resolution)
+    require_digits(x, y, pool, width, distance)
+    return distance
 
 
 def distance_of(pool: Pool, sigma: Any, resolution: Any) -> jax.Array:

@@ -81,8 +81,11 @@ def _gram(points: jax.Array, kernel: str, bandwidth: jax.Array | None) -> jax.Ar
     if kernel == "linear":
         points = points - points.mean(axis=0, keepdims=True)
         return matmul(points, points.T)
+    # In units of a typical row, so that one huge value cannot make the others' squares vanish.
+    unit = jnp.maximum(_median_of_positive(jnp.abs(points).max(axis=1)), 1e-37)
+    points = jnp.clip(points / unit, -1e16, 1e16)
     distances = jnp.sqrt(sum_over_features(jnp.square, points, points))
-    width = _median_of_positive(distances) if bandwidth is None else bandwidth
+    width = _median_of_positive(distances) if bandwidth is None else bandwidth / unit
     scaled = distances / jnp.maximum(width, jnp.finfo(points.dtype).tiny)
     # Less 1, so that a wide kernel keeps its digits.
     return jnp.expm1(-(scaled**2) / 2 if kernel == "gaussian" else -scaled)

@@ -1,15 +1,17 @@
 """The sliced Wasserstein permutation test: Algorithm 1 of Tran and Schreuder (2026)."""
 
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.sharding import Mesh
 from jax.typing import ArrayLike
 
-from swjax.devices import check_mesh, replicate
+from swjax.devices import check_mesh, entered, replicate
 from swjax.directions import check_directions, uniform_directions
-from swjax.inputs import Data, Pool, check_count, check_exponent, check_key, pool_samples
+from swjax.inputs import Data, Pool, check_count, check_exponent, check_key, is_traced, pool_samples
 from swjax.permutation.decision import TwoSampleResult, decide
 from swjax.permutation.kernel import sliced_distances
 from swjax.permutation.labels import Splits, plan_splits
@@ -17,6 +19,8 @@ from swjax.permutation.statistics import cost_in_user_units
 
 # docs/benchmarks.md has the measurements behind these two.
 FEWEST_PROJECTIONS, MOST_PROJECTIONS = 256, 1024
+# A row this many times farther out than the central ones can hide them in a sum of squares.
+_FLOAT32_RANGE, _FLOAT64_RANGE = 300, 1e8
 
 
 def sw_test(
@@ -63,7 +67,14 @@ def sw_test(
         if num_projections not in (None, count):
             raise ValueError(f"num_projections is {num_projections}, but directions has {count}.")
     mesh = check_mesh(mesh)
-    return _sw_test(*replicate(mesh, (key, pool, directions, alpha)), count, splits, p, mesh)
+    with entered(mesh):
+        result = _sw_test(*replicate(mesh, (key, pool, directions, alpha)), count, splits, p, mesh)
+    if is_traced(result) or not _lost_in_rounding(
+        pool, result.null_distribution, result.statistic, _FLOAT32_RANGE
+    ):
+        return result
+    drawn = _draw(key, directions, count, pool.dim, splits)
+    return _again_in_float64(x, y, pool, drawn, alpha, splits, p)
 
 
 def _count(pool: Pool, num_projections: int | None) -> int:
@@ -84,13 +95,59 @@ def _sw_test(
     p: float,
     mesh: Mesh | None,
 ) -> TwoSampleResult:
-    direction_key, label_key = jax.random.split(key)
-    if directions is None:
-        directions = uniform_directions(direction_key, count, pool.dim)
-    distances = sliced_distances(pool.points, directions, splits.packed(label_key), pool.n, p, mesh)
-
-    # Rounding moves each projection by a share of its size, and the sums by a share of theirs.
-    size = jnp.sqrt(jnp.sum((directions**2).mean(axis=0) * (pool.points**2).mean(axis=0)))
-    tolerance = jnp.finfo(distances.dtype).eps * (2 * size + 16 * distances[0])
+    distances, tolerance = _distances(
+        pool, *_draw(key, directions, count, pool.dim, splits), p, mesh
+    )
     restore = partial(cost_in_user_units, pool, p)
     return decide(distances, alpha, tolerance=tolerance, exact=splits.exact, restore=restore)
+
+
+def _draw(
+    key: jax.Array, directions: jax.Array | None, count: int, dim: int, splits: Splits
+) -> tuple[jax.Array, jax.Array]:
+    direction_key, label_key = jax.random.split(key)
+    if directions is None:
+        directions = uniform_directions(direction_key, count, dim)
+    return directions, splits.packed(label_key)
+
+
+@partial(jax.jit, static_argnames=("p", "mesh"))
+def _distances(
+    pool: Pool, directions: jax.Array, labels: jax.Array, p: float, mesh: Mesh | None
+) -> tuple[jax.Array, jax.Array]:
+    """SW_p for each split, and its rounding error."""
+    distances = sliced_distances(pool.points, directions, labels, pool.n, p, mesh)
+    # Rounding moves each projection by a share of its size, and the sums by a share of theirs.
+    size = jnp.sqrt(jnp.sum((directions**2).mean(axis=0) * (pool.points**2).mean(axis=0)))
+    return distances, jnp.finfo(distances.dtype).eps * (2 * size + 16 * distances[0])
+
+
+def _lost_in_rounding(pool: Pool, null: Any, observed: Any, widest: float) -> bool:
+    """Whether many splits tie because far rows drown the rest, not because values repeat."""
+    if np.sum(np.asarray(null) == np.asarray(observed)) <= 2:
+        return False
+    sizes = np.abs(np.concatenate([pool.x, pool.y])).max(axis=1)
+    return bool(sizes.any() and sizes.max() > widest * np.quantile(sizes[sizes > 0], 0.1))
+
+
+def _again_in_float64(
+    x: Data, y: Data, pool: Pool, drawn: tuple, alpha: ArrayLike, splits: Splits, p: float
+) -> TwoSampleResult:
+    directions, labels = jax.device_get(drawn)
+    with jax.enable_x64():
+        wide = pool_samples(x, y)
+        distances, tolerance = jax.device_get(
+            _distances(wide, directions.astype(float), labels, p, None)
+        )
+    # Differences from the observed distance keep their digits when they are narrowed.
+    gaps = np.where(np.abs(distances - distances[0]) <= tolerance, 0, distances - distances[0])
+    if _lost_in_rounding(wide, gaps, 0, _FLOAT64_RANGE):
+        raise ValueError(
+            "Some rows lie so far from the rest that even float64 cannot rank the permutations. "
+            "Remove sentinel or fill values, or use adaptive_test, which is robust to them."
+        )
+
+    def restore(gap: jax.Array) -> jax.Array:
+        return cost_in_user_units(pool, p, float(distances[0]) + gap)
+
+    return decide(jnp.asarray(gaps), alpha, tolerance=0, exact=splits.exact, restore=restore)

@@ -92,6 +92,7 @@ def with_row_3(value):
         (pd.DataFrame(with_row_3(pd.NA)), "y has .* row 3"),
         (pl.DataFrame(with_row_3(None).tolist(), orient="row"), "y has .* row 3"),
         (np.ma.masked_equal(with_row_3(-1).astype(int), -1), "y has .* row 3"),
+        (jnp.asarray(with_row_3(3e38).astype(float)), "fill values"),
         (with_row_3("7"), "y must be numeric"),
         (np.zeros((0, 4)), "y is empty"),
         (3.0, "one number"),

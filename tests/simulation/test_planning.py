@@ -33,3 +33,8 @@ def test_says_when_no_size_is_enough(key):
 def test_refusals(key, options, cause):
     with pytest.raises(ValueError, match=cause):
         swjax.sample_size(key, mean_difference, z_test, alpha=0.05, **options)
+
+
+def test_claims_no_lower_end_when_the_first_size_is_enough(key):
+    found = swjax.sample_size(key, mean_difference, z_test, alpha=0.05, min_n=900)
+    assert (found.low, found.n, found.high) == (1, 900, 900)

@@ -1,6 +1,7 @@
 import io
 from functools import partial
 from types import SimpleNamespace
+from typing import NamedTuple
 
 import chex
 import jax
@@ -112,6 +113,7 @@ def test_the_progress_bar_shows_only_on_a_terminal(key, monkeypatch, terminal):
         ({"test": "sw"}, "test must be a function"),
         ({"mesh": 4}, "mesh"),
         ({"sample": lambda key, n: jnp.zeros((2, n))}, "pair"),
+        ({"sample": lambda key, n: (np.zeros(n), np.ones(n))}, "ignores its key"),
         ({"test": lambda key, x, y: 0.5}, "pass alpha"),
         ({"test": lambda key, x, y: scipy.stats.ks_2samp(np.asarray(x), y)}, "pure_callback"),
     ],
@@ -119,3 +121,20 @@ def test_the_progress_bar_shows_only_on_a_terminal(key, monkeypatch, terminal):
 def test_refusals(key, change, cause):
     with pytest.raises(ValueError, match=cause):
         swjax.power(key, **{"sample": shifted, "test": z_test, "n": 8, **change})
+
+
+def test_samplers_that_compare_equal_are_kept_apart(key):
+    class Up(NamedTuple):
+        size: float
+
+        def __call__(self, key, n):
+            return shifted(key, n, self.size)
+
+    class Down(Up):
+        def __call__(self, key, n):
+            return shifted(key, n, -self.size)
+
+    assert [swjax.power(key, kind(9), z_test, 8, num_trials=5).rate for kind in (Up, Down)] == [
+        1,
+        0,
+    ]

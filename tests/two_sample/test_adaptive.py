@@ -22,6 +22,7 @@ def test_a_mean_shift_flags_its_two_features(key):
     result = swjax.adaptive_test(key, x, y)
     assert result.pvalue == pytest.approx(0.001)
     assert np.flatnonzero(result.feature_pvalues <= 0.05).tolist() == [0, 1]
+    assert set(np.argsort(-result.feature_scores)[:2].tolist()) == {0, 1}
     assert result.view_pvalues["location"] <= 0.05 < result.view_pvalues["spread"]
     assert scipy.stats.ks_2samp(result.x_slice, result.y_slice).pvalue < 1e-3
 
@@ -89,7 +90,7 @@ class TestOwnViews:
         ("view", "cause"),
         [
             (lambda rows: rows[:5], "must return 40 rows"),
-            (lambda rows: rows * np.nan, "view 'mine' has a missing"),
+            (lambda rows: rows * np.nan, "view 'mine'.* has a missing"),
             ("embed", "names to functions"),
         ],
     )

@@ -116,3 +116,11 @@ class TestSmallSamples:
         assert test(key, [9, 10, 11], normal(5000), num_permutations=19).pvalue == pytest.approx(
             0.05
         )
+
+
+@pytest.mark.parametrize("test", [swjax.mmd_test, swjax.adaptive_test])
+@pytest.mark.parametrize("far", [(1e9, 1e12), (1e20, 1e30)])
+def test_far_rows_do_not_blind_the_robust_tests(key, test, far):
+    x = X.copy()
+    x[:2, 0] = far
+    assert test(key, x, Y + np.array([3, 0, 0]), num_permutations=99).pvalue == pytest.approx(0.01)

@@ -42,9 +42,11 @@ class AdaptiveResult(NamedTuple):
         view_pvalues: A p-value for each kind of difference, by name. Under the null, the
             chance that any is at most alpha is at most alpha.
         feature_pvalues: (d,) p-values, with the same guarantee among the features.
+        feature_scores: (d,) z-scores, which order features that share a p-value.
         x_scores, y_scores: A score in [-1, 1] for each row: near 1 where its sample has mass
             that the other lacks, and near 0 where they agree.
         x_slice, y_slice: Each row's place along the most telling slice.
+        slice_view: The position in ``view_pvalues`` of the view that the slice comes from.
         feature_names: The column names, if the samples were data frames; otherwise empty.
     """
 
@@ -55,10 +57,12 @@ class AdaptiveResult(NamedTuple):
     null_distribution: jax.Array
     view_pvalues: dict[str, jax.Array]
     feature_pvalues: jax.Array
+    feature_scores: jax.Array
     x_scores: jax.Array
     y_scores: jax.Array
     x_slice: jax.Array
     y_slice: jax.Array
+    slice_view: jax.Array
     feature_names: Names = Names()
 
     def __repr__(self) -> str:
@@ -125,7 +129,7 @@ def _apply_views(
     for name, view in views.items():
         if not isinstance(name, str) or name in {known.name for known in BUILT_IN}:
             raise ValueError(f"A view's name must be text that no built-in view has, not {name!r}.")
-        values, called = view(rows.copy()), f"the output of view {name!r}"
+        values, called = view(rows.copy()), f"The output of view {name!r}, on the shuffled rows,"
         viewed[name] = pool_samples(values, values, names=(called, called))
         if viewed[name].n != len(rows):
             raise ValueError(f"View {name!r} must return {len(rows)} rows, not {viewed[name].n}.")
@@ -169,8 +173,9 @@ def _adaptive_test(
     )
     # Every view that beats all the permutations has its say, however large its lead.
     trust = weights * jnp.minimum(evidence[:, :1], splits.total)
-    scores = jnp.sum(trust * own_excess(lines, in_x), axis=0) / trust.sum()
-    in_best_view = jnp.asarray(members)[by_name[:, 0].argmax()]
+    scores = jnp.sum(trust * own_excess(lines, in_x, min(pool.n, pool.m)), axis=0) / trust.sum()
+    best_view = by_name[:, 0].argmax()
+    in_best_view = jnp.asarray(members)[best_view]
     line = lines[jnp.argmax(in_best_view * weights[:, 0] * evidence[:, 0])]
 
     def if_valid(values: jax.Array) -> jax.Array:
@@ -185,8 +190,10 @@ def _adaptive_test(
         **result._asdict(),
         view_pvalues=OrderedDict(zip(names, view_pvalues, strict=True)),
         feature_pvalues=if_valid(adjusted_pvalues(by_feature, alpha, TIE)),
+        feature_scores=if_valid(by_feature[:, 0]),
         x_scores=x_scores,
         y_scores=y_scores,
         x_slice=x_slice,
         y_slice=y_slice,
+        slice_view=best_view,
     )

@@ -30,11 +30,11 @@ def telling_slice(
     return jnp.sum(matmul(centred.T, directions) * fold, axis=1)
 
 
-def own_excess(lines: jax.Array, in_x: jax.Array) -> jax.Array:
+def own_excess(lines: jax.Array, in_x: jax.Array, smaller: int) -> jax.Array:
     """(own - other) / (own + other) for the two samples' densities near each row of each line."""
     ordered, order = sort_with_order(lines)
     size = len(in_x)
-    reach = round(size ** (2 / 3) / 2)
+    reach = round(size / 2 * (2 * smaller) ** (-1 / 3))  # wide enough for the smaller sample
     first, last = tie_groups(ordered)
     start, stop = jnp.maximum(first - reach, 0), jnp.minimum(last + reach + 1, size)
 

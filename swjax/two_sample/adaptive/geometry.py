@@ -80,8 +80,13 @@ def pull_in(coordinates: jax.Array, multiple: float) -> jax.Array:
 def _centre_and_spread(ordered: jax.Array) -> tuple[jax.Array, jax.Array]:
     """From sorted (d, N) features. The spread is the deviation weighted by its own size, so all
     0/1 features get one scale, where a standard deviation would blow up the rare ones."""
-    cut = int(_TRIMMED * ordered.shape[1])
+    size = ordered.shape[1]
+    cut = int(_TRIMMED * size)
     low, high = ordered[:, cut, None], ordered[:, -1 - cut, None]
+    # More sentinels than the trim removes would still set the scale; the quartiles then serve.
+    inner_low, inner_high = ordered[:, size // 4, None], ordered[:, -1 - size // 4, None]
+    wild = (inner_low < inner_high) & (high - low > 1000 * (inner_high - inner_low))
+    low, high = jnp.where(wild, inner_low, low), jnp.where(wild, inner_high, high)
     kept = jnp.where(low < high, jnp.clip(ordered, low, high), ordered)
     centre = low + (kept - low).mean(axis=1, keepdims=True)
     deviation = jnp.abs(kept - centre)

@@ -56,7 +56,9 @@ def features(geometry: Geometry) -> jax.Array:
 
 def radii(geometry: Geometry) -> jax.Array:
     """Scale, tails and noise level."""
-    return jnp.stack([lengths(c) for c in (geometry.raw, geometry.balanced, geometry.whitened)])
+    # The cap keeps a fill value's square finite; whitened rows are pulled in already.
+    capped = (pull_in(c, 1e6) for c in (geometry.raw, geometry.balanced))
+    return jnp.stack([lengths(c) for c in (*capped, geometry.whitened)])
 
 
 def main_axis(geometry: Geometry) -> jax.Array:
