@@ -46,7 +46,9 @@ def mmd_fuse(
             + within_second / (m * (m - 1.0))
             - 2 * across / (1.0 * n * m)
         )
-        return mmd / norm * pairs_in_smaller**0.5
+        # The paper multiplies by the root of this. The authors' code, whose power is the one to
+        # match, multiplies by all of it, which makes the soft maximum nearly a hard one.
+        return mmd / norm * pairs_in_smaller
 
     euclidean = jnp.sqrt(sum_over_features(jnp.square, points, points))
     manhattan = sum_over_features(jnp.abs, points, points)

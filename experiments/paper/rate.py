@@ -40,7 +40,7 @@ def detected_cost(key: jax.Array, categories: int, n: int, trials: int, permutat
 
 
 def main(run: Run) -> None:
-    sizes, trials = run.choose(([200, 400, 800, 1600, 3200, 6400], 300), quick=([8, 9], 2))
+    sizes, trials = run.choose(([400, 800, 1600, 3200, 6400], 300), quick=([8, 9], 2))
     families = run.choose(CATEGORIES, quick={"two points": 2})
     figure, summary = Figure(figsize=(9, 3.8), layout="constrained"), {}
     for ax, (family, k) in zip(figure.subplots(1, 2), families.items(), strict=False):
@@ -68,6 +68,8 @@ def main(run: Run) -> None:
         ax.loglog(sizes, costs, "o-", color="C0", label=f"detected, slope {slope:.2f}")
         ax.loglog(sizes, lower, ":", color="C2", label=f"{name}: too small for any test")
         ax.set(xlabel="n = m", ylabel="cost SW₂²", title=f"{family.capitalize()} on 1..{k}")
+        ax.set_xticks(sizes, map(str, sizes))
+        ax.minorticks_off()
         ax.margins(y=0.35)
         ax.legend(fontsize="small", loc="upper right")
         summary[family] = {"slope": slope, "detected": costs, "upper": upper, "lower": lower}

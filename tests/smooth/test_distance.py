@@ -170,4 +170,4 @@ def test_float64_resolves_what_float32_cannot(x64, rng):
 def test_far_clusters_that_float32_would_blur_are_refused():
     x, y = np.random.default_rng(0).normal(size=(2, 200)) + 1e9 * (np.arange(200) >= 100)
     with pytest.raises(ValueError, match="far clusters"):
-        swjax.smooth_w1(x, y, 1.0)
+        smooth_w1(x, y, 1.0)
