@@ -14,9 +14,19 @@ def seconds(function: Callable[[], Any]) -> float:
     return time.perf_counter() - start
 
 
-def median_seconds(functions: dict[str, Callable[[], Any]], rounds: int) -> dict[str, float]:
-    """The median warm time of each. They take turns, so that a slow spell hits all alike."""
+def median_seconds(
+    functions: dict[str, Callable[[], Any]], rounds: int, pause: float = 0
+) -> dict[str, float]:
+    """The median warm time of each. They take turns, so that a slow spell hits all alike.
+
+    A pause before each turn lets BLAS threads, which spin after a call, give their core back.
+    """
+
+    def turn(function: Callable[[], Any]) -> float:
+        time.sleep(pause)
+        return seconds(function)
+
     for function in functions.values():
         seconds(function)
-    times = [[seconds(function) for function in functions.values()] for _ in range(rounds)]
+    times = [[turn(function) for function in functions.values()] for _ in range(rounds)]
     return dict(zip(functions, np.median(times, axis=0).tolist(), strict=True))

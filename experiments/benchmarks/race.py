@@ -34,7 +34,7 @@ def race(
         "swjax": partial(peers.with_swjax, x, y, directions, permutations, p)
     }
     calls |= {name: partial(PEERS[name], x, y, directions, ran, p) for name, ran in against.items()}
-    times = median_seconds(calls, rounds)
+    times = median_seconds(calls, rounds, pause=0.15)
     return {
         name: t * (permutations + 1) / (against.get(name, permutations) + 1)
         for name, t in times.items()

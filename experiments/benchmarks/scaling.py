@@ -1,5 +1,6 @@
 """Unequal sizes, ten times the rows, the first call, and peak memory."""
 
+import statistics
 from collections.abc import Callable
 from functools import partial
 
@@ -9,7 +10,7 @@ from experiments.benchmarks import peers
 from experiments.benchmarks.race import draw_figures
 from experiments.fresh_process import first_call
 from experiments.runner import Run
-from experiments.timing import median_seconds
+from experiments.timing import median_seconds, seconds
 
 
 def call(
@@ -34,9 +35,12 @@ def relative_times(
 
 def first_call_over_pot(key: jax.Array, n: int, permutations: int, rounds: int) -> dict:
     arguments = n, n, n, permutations, 2
-    cold = sorted(first_call(partial(call, *arguments))["seconds"] for _ in range(rounds))
-    pot = median_seconds({"POT": partial(call, *arguments, peers.with_pot)}, rounds)["POT"]
-    return {"first call over one POT test": cold[rounds // 2] / pot}
+    with_pot = partial(call, *arguments, peers.with_pot)
+    with_pot()
+    ratios = [
+        first_call(partial(call, *arguments))["seconds"] / seconds(with_pot) for _ in range(rounds)
+    ]
+    return {"first call over one POT test": statistics.median(ratios)}
 
 
 def peak_memory(key: jax.Array, n: int, directions: int, permutations: int) -> dict:
@@ -55,7 +59,7 @@ def main(run: Run) -> None:
             relative_times, sizes=sizes, directions=directions, permutations=permutations, p=p
         )
     if run.size != "quick":
-        found |= run.cell(first_call_over_pot, n=140, permutations=200, rounds=3)
+        found |= run.cell(first_call_over_pot, n=140, permutations=200, rounds=5)
     n, directions, permutations = run.choose((100_000, 64, 999), quick=(8, 8, 19))
     found |= run.cell(peak_memory, n=n, directions=directions, permutations=permutations)
 

@@ -1,7 +1,5 @@
 """Labels packed into words: bit ``j`` of word ``w`` stands for position ``32 * w + j``."""
 
-import functools
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -64,8 +62,12 @@ def reorder(labels: jax.Array, order: jax.Array, length: int) -> jax.Array:
     # Flattening makes the transpose move the data, where XLA would only relabel the layout.
     flat, order = jax.lax.optimization_barrier((labels.T.ravel(), order.reshape(-1, length, WORD)))
     labels = flat.reshape(-1, len(labels))
-    bits = (
-        ((take(labels, rows >> 5) >> (rows & 31)[..., None]) & 1) << j
-        for j, rows in enumerate(jnp.unstack(order, axis=2))
-    )
-    return jax.lax.optimization_barrier(functools.reduce(jnp.bitwise_or, bits))
+    words = jnp.zeros((len(order), length, labels.shape[1]), np.uint32)
+    for rows in reversed(jnp.unstack(order, axis=2)):
+        words = _push_label(words, labels, rows)
+    return jax.lax.optimization_barrier(words)
+
+
+@jax.jit  # XLA inlines it, and JAX traces it once and not 32 times
+def _push_label(words: jax.Array, labels: jax.Array, rows: jax.Array) -> jax.Array:
+    return (words + words) | ((take(labels, rows >> 5) >> (rows & 31)[..., None]) & 1)

@@ -134,8 +134,7 @@ def _block_distances(
 ) -> jax.Array:
     values, order = sort_with_order(slices)
     # A power of two rounds nothing, and keeps the powers of a tiny slice from vanishing.
-    unit = jax.lax.stop_gradient(jnp.ldexp(1.0, jnp.frexp(jnp.abs(slices).max(axis=1))[1]))
-    unit = unit.astype(slices.dtype)[:, None]
+    unit = _power_of_two_below(jnp.maximum(-values[:, :1], values[:, -1:]))
     values = values / unit
 
     def for_splits(block: jax.Array) -> jax.Array:
@@ -146,3 +145,9 @@ def _block_distances(
     # Padding repeats a real split, since a lane ends only when it has found n set bits.
     distances = jax.lax.map(for_splits, _in_blocks(labels, blocks.splits, "edge"))
     return distances.swapaxes(0, 1).reshape(len(slices), -1)[:, : len(labels)] * unit
+
+
+def _power_of_two_below(sizes: jax.Array) -> jax.Array:
+    """Clear the mantissa, which compiles far faster than ``frexp``. Zero gives a tiny unit."""
+    info, integer = jnp.finfo(sizes.dtype), jnp.dtype(f"int{8 * sizes.dtype.itemsize}")
+    return (jnp.maximum(sizes, info.tiny).view(integer) & -(1 << info.nmant)).view(sizes.dtype)

@@ -119,29 +119,39 @@ def _word_at(words: jax.Array, index: jax.Array) -> jax.Array:
     return take(words.ravel(), row * words.shape[2] + _lane_index(index, 2))
 
 
+@jax.jit
 def _window(words: jax.Array, pointer: _Pointer) -> jax.Array:
     index, shift = pointer.position >> 5, pointer.position & 31
     return (_word_at(words, index) >> shift) | (_word_at(words, index + 1) << (WORD - shift))
 
 
-def _lowest_bit(window: jax.Array) -> jax.Array:
-    """The place of the lowest set bit, read from a float's exponent; 1 if there is none."""
-    as_float = (window & -window).astype(np.int32).astype(np.float32)
-    return ((jax.lax.bitcast_convert_type(as_float, np.uint32) >> 23) + 1) & 31
+@jax.jit  # the small functions are inlined by XLA; jit only saves tracing each many times
+def _pack_offsets(window: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The places of the six lowest set bits, five bits each, and the window without them."""
+    offsets = jnp.zeros_like(window)
+    for place in range(_OFFSETS_IN_WORD):
+        # A float's exponent gives the place. With no bit left it gives 1, which is harmless.
+        lowest = (window & -window).astype(np.int32).astype(np.float32)
+        offsets |= (((jax.lax.bitcast_convert_type(lowest, np.uint32) >> 23) + 1) & 31) << 5 * place
+        window &= window - 1
+    return offsets, window
+
+
+@jax.jit
+def _read_values(flat: jax.Array, start: jax.Array, offsets: jax.Array) -> list[jax.Array]:
+    return [take(flat, start + ((offsets >> 5 * place) & 31)) for place in range(_OFFSETS_IN_WORD)]
 
 
 def _next_values(
     table: jax.Array, pointer: _Pointer, window: jax.Array, side: _Side, stage: Callable
 ) -> list[jax.Array]:
     """The values at a window's lowest set bits. Past the last bit they are finite and unused."""
-    offsets = [jnp.zeros_like(window)] * -(-side.reach // _OFFSETS_IN_WORD)
-    places = [divmod(k, _OFFSETS_IN_WORD) for k in range(side.reach)]
-    for word, place in places:
-        offsets[word] |= _lowest_bit(window) << (5 * place)
-        window &= window - 1
-    start, offsets = stage((_lane_index(window, 0) * table.shape[1] + pointer.position, offsets))
-    flat = table.ravel()
-    return [take(flat, start + ((offsets[word] >> (5 * place)) & 31)) for word, place in places]
+    packed = []
+    for _ in range(0, side.reach, _OFFSETS_IN_WORD):
+        offsets, window = _pack_offsets(window)
+        packed.append(offsets)
+    start, packed = stage((_lane_index(window, 0) * table.shape[1] + pointer.position, packed))
+    return [value for offsets in packed for value in _read_values(table.ravel(), start, offsets)]
 
 
 def _pieces(
@@ -174,6 +184,7 @@ def _add_moves(total: jax.Array, moves: list[tuple[jax.Array, jax.Array]], p: fl
     return norm(jnp.stack(lengths), p, axis=0)
 
 
+@functools.partial(jax.jit, static_argnames=("side", "size"))
 def _advance(
     pointer: _Pointer, window: jax.Array, side: _Side, mass: jax.Array, size: int
 ) -> tuple[_Pointer, jax.Array]:
