@@ -23,6 +23,8 @@ def main(run: Run) -> None:
             style = {"marker": "o", **STYLES[test]}
             ax.loglog(sizes, [1000 * cell[test] for cell in cells], label=test, **style)
         ax.set(xlabel="n", ylabel="milliseconds for one test", title=f"Ball vs sphere, {device}")
+        ax.set_xticks(sizes, map(str, sizes))
+        ax.set_xticks([], minor=True)
         times[device] = dict(zip(sizes, cells, strict=True))
     axes[-1].legend(loc="upper left", bbox_to_anchor=(1, 1))
     run.finish(figure, times)
