@@ -75,7 +75,7 @@ def list_experiments() -> None:
         print(group)
         for name in names:
             summary = str(importlib.import_module(MODULES[name]).__doc__).splitlines()[0]
-            print(f"  {name:20}{summary}")
+            print(f"  {name:22}{summary}")
 
 
 if __name__ == "__main__":
