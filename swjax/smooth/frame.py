@@ -25,7 +25,10 @@ class Frames(NamedTuple):
 def find_frames(points: jax.Array, num_axes: int) -> Frames:
     """Both frames of (N, d) points. The axes are constants to differentiation."""
     fixed = jax.lax.stop_gradient(points)
-    origin = fixed[jnp.abs(fixed).sum(axis=1).argmin()]
+    # The point nearest the mean, with far points clipped so that it lies in the bulk.
+    reach = 10 * jnp.median(jnp.abs(fixed[:: -(-len(fixed) // 63)]).max(axis=1))
+    middle = jnp.clip(fixed, -reach, reach).mean(axis=0, keepdims=True)
+    origin = fixed[jnp.abs(fixed - middle).sum(axis=1).argmin()]
     points = points - origin[None]
     rounding = 4 * jnp.finfo(points.dtype).eps * (row_lengths(fixed) + row_lengths(origin))
 
