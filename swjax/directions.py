@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from swjax.inputs import Data, check_count, check_key, default_float, is_traced, read_sample
+from swjax.numerics import matmul
 
 
 def uniform_directions(key: jax.Array, num: int, dim: int) -> jax.Array:
@@ -68,8 +69,7 @@ def check_directions(directions: Data, dim: int) -> jax.Array:
 
 def slices_of(points: jax.Array, directions: jax.Array) -> jax.Array:
     """``project`` for arrays that have passed the gate."""
-    # GPUs and TPUs multiply with 10 or 7 bits by default, which cannot tell 4096 from 4097.
-    return jnp.matmul(directions, points.T, precision="highest")
+    return matmul(directions, points.T)
 
 
 def _gaussian_rows(key: jax.Array, num: int, dim: int) -> jax.Array:

@@ -24,6 +24,7 @@ from swjax.inputs import (
     read_sample,
     times_power_of_two,
 )
+from swjax.numerics import float_bits
 
 # Directions are taken in batches of about this many projected values.
 _BATCH_VALUES = 2**24
@@ -127,9 +128,8 @@ def norm(lengths: jax.Array, p: float, axis: int) -> jax.Array:
 def sort_with_order(slices: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The last axis sorted, and its order."""
     # On a CPU, XLA sorts the floats' bits as integers three times as fast as the floats.
-    integer = np.dtype(f"int{8 * slices.dtype.itemsize}")
-    bits = jax.lax.bitcast_convert_type(slices, integer)
-    keys = jnp.where(bits < 0, bits ^ np.iinfo(integer).max, bits)
+    bits = float_bits(slices)
+    keys = jnp.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits)
     positions = jax.lax.broadcasted_iota(np.int32, slices.shape, slices.ndim - 1)
     order = jax.lax.sort((keys, positions), num_keys=1, is_stable=False)[1]
     return jnp.take_along_axis(slices, order, axis=-1, mode="promise_in_bounds"), order

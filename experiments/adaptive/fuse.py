@@ -8,9 +8,10 @@ import numpy as np
 
 import swjax
 from swjax.inputs import pool_samples
+from swjax.numerics import matmul
 from swjax.permutation.decision import decide
 from swjax.permutation.labels import Splits
-from swjax.two_sample.pairwise import matmul, sum_over_features
+from swjax.two_sample.pairwise import sum_over_features
 
 
 def bandwidths(distances: jax.Array) -> jax.Array:

@@ -11,6 +11,7 @@ from jax.sharding import Mesh
 from swjax.devices import map_over_devices
 from swjax.directions import slices_of
 from swjax.distances import norm, sort_with_order
+from swjax.numerics import float_bits
 from swjax.permutation.bits import num_words, pad_to_multiple
 from swjax.permutation.pointers import pointer_distances
 from swjax.permutation.walk import walk_distances
@@ -149,5 +150,5 @@ def _block_distances(
 
 def _power_of_two_below(sizes: jax.Array) -> jax.Array:
     """Clear the mantissa, which compiles far faster than ``frexp``. Zero gives a tiny unit."""
-    info, integer = jnp.finfo(sizes.dtype), jnp.dtype(f"int{8 * sizes.dtype.itemsize}")
-    return (jnp.maximum(sizes, info.tiny).view(integer) & -(1 << info.nmant)).view(sizes.dtype)
+    info = jnp.finfo(sizes.dtype)
+    return (float_bits(jnp.maximum(sizes, info.tiny)) & -(1 << info.nmant)).view(sizes.dtype)

@@ -14,6 +14,7 @@ from jax.typing import ArrayLike
 
 from swjax.directions import slices_of
 from swjax.inputs import Data, Pool, check_key, check_positive, pool_samples
+from swjax.numerics import matmul
 from swjax.results import short_repr
 from swjax.smooth.coupling import BLOCK, couple, distances, potentials
 from swjax.smooth.distance import are_identical
@@ -143,7 +144,7 @@ def _flow_bound(key: jax.Array, x: jax.Array, y: jax.Array, sigma: jax.Array) ->
         across = jnp.sum((offsets - along[:, None] * headings) ** 2, axis=1)
         passing = mass * _normal_mass(along, halves)
         shares = jax.nn.softmax(jnp.log(passing) - across / 2)
-        return jnp.linalg.norm(jnp.matmul(shares, headings, precision="highest"))
+        return jnp.linalg.norm(matmul(shares, headings))
 
     num_draws = min(max(_WORK // (len(moves) * (x.shape[1] + 32)) // 64, 8), 256) * 64
     batch = 16 if moves.size < 2**20 else None

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.polynomial.hermite_e import hermeval
 
+from swjax.numerics import matmul
 from swjax.smooth.estimate import Estimate, Solver
 
 _REACH = 6  # cells on each side that a Gaussian reaches
@@ -66,7 +67,7 @@ def line_solver(values: jax.Array, sigma: jax.Array, num_cells: int) -> Solver:
         )
         padded = jnp.pad(moments, ((_REACH, _REACH), (0, 0)))
         windows = jnp.hstack([padded[k : k + num_cells] for k in range(2 * _REACH + 1)])
-        nearby = jnp.matmul(windows, _cdf_series().astype(values.dtype), precision="highest")
+        nearby = matmul(windows, _cdf_series().astype(values.dtype))
         difference = mass_so_far[:num_cells, None] + nearby
         # sign * value has slope 0 at 0, where abs has slope 1.
         area = (jnp.sign(difference) * difference).mean(axis=1).sum()

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jax.scipy.special import ndtr, ndtri
 
 from swjax.directions import slices_of
+from swjax.numerics import matmul
 from swjax.smooth.estimate import Estimate
 
 _NUM_EDGES = 32
@@ -25,7 +26,7 @@ def sliced_norm(
 
     def along(direction: jax.Array) -> tuple[jax.Array, jax.Array]:
         features = _cell_integrals(slices_of(points, direction), sigma)
-        norm = jnp.abs(jnp.matmul(weights, features, precision="highest")).sum()
+        norm = jnp.abs(matmul(weights, features)).sum()
         return norm, jnp.abs(features).sum(axis=1)
 
     def add(totals: Any, direction: jax.Array) -> tuple[Any, None]:

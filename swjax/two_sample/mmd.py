@@ -7,9 +7,10 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from swjax.inputs import Data, Pool, check_choice, check_key, check_positive, pool_samples
+from swjax.numerics import float_bits, matmul
 from swjax.permutation.decision import TwoSampleResult, decide
 from swjax.permutation.labels import Splits, plan_splits
-from swjax.two_sample.pairwise import map_splits, matmul, require_few_rows, sum_over_features
+from swjax.two_sample.pairwise import map_splits, require_few_rows, sum_over_features
 
 MAX_ROWS = 10_000
 
@@ -94,8 +95,7 @@ def _gram(points: jax.Array, kernel: str, bandwidth: jax.Array | None) -> jax.Ar
 def _median_of_positive(distances: jax.Array) -> jax.Array:
     """0 if none is positive, where any bandwidth gives the same kernel."""
     # Non-negative floats are in the order of their bits, and integers sort faster.
-    integer = jnp.dtype(f"int{8 * distances.dtype.itemsize}")
-    ordered = jnp.sort(distances.view(integer).ravel(), stable=False)
+    ordered = jnp.sort(float_bits(distances).ravel(), stable=False)
     middle = jnp.sum(ordered == 0) + distances.size - 1
     pair = ordered.at[jnp.stack([middle // 2, (middle + 1) // 2])].get(mode="clip")
     return pair.view(distances.dtype).mean()

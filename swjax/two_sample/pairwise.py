@@ -1,7 +1,6 @@
 """Matrices over pairs of rows, and statistics of the weights that a split gives the rows."""
 
 from collections.abc import Callable
-from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -12,8 +11,6 @@ from swjax.permutation.labels import Splits
 
 _FEATURES_IN_PASS = 16
 _BATCH_WEIGHTS = 2**22
-
-matmul = partial(jnp.matmul, precision="highest")
 
 
 def require_few_rows(test: str, pool: Pool, limit: int) -> None:

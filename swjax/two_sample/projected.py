@@ -9,9 +9,10 @@ from jax.typing import ArrayLike
 
 from swjax.directions import orthogonal_directions
 from swjax.inputs import Data, Pool, check_count, check_fixed_probability, check_key, pool_samples
+from swjax.numerics import matmul
 from swjax.permutation.decision import TwoSampleResult, decide
 from swjax.permutation.labels import Splits, plan_splits
-from swjax.two_sample.pairwise import map_splits, matmul, require_few_rows, sum_over_features
+from swjax.two_sample.pairwise import map_splits, require_few_rows, sum_over_features
 
 MAX_ROWS = 4_000
 _FIT_STEPS, _SINKHORN_STEPS = 40, 20

@@ -10,10 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from swjax.distances import sort_with_order
+from swjax.numerics import matmul
 from swjax.permutation.kernel import slice_distances
 from swjax.permutation.labels import Splits
 from swjax.two_sample.adaptive.views import View
-from swjax.two_sample.pairwise import map_splits, matmul
+from swjax.two_sample.pairwise import map_splits
 
 # Standardised statistics this close count as tied; their rounding is ten times smaller.
 TIE = 1e-3

@@ -4,10 +4,10 @@ import jax
 import jax.numpy as jnp
 
 from swjax.distances import sort_with_order
+from swjax.numerics import matmul
 from swjax.two_sample.adaptive.evidence import standardise
 from swjax.two_sample.adaptive.ranks import tie_groups, unsort
 from swjax.two_sample.adaptive.views import View
-from swjax.two_sample.pairwise import matmul
 
 _FOLDS = 8
 

@@ -6,8 +6,9 @@ import jax
 import jax.numpy as jnp
 
 from swjax.distances import sort_with_order
+from swjax.numerics import matmul
 from swjax.two_sample.adaptive.ranks import normal_scores, tie_groups, unsort
-from swjax.two_sample.pairwise import matmul, sum_over_features
+from swjax.two_sample.pairwise import sum_over_features
 
 # Both caps keep the cost linear in the number of rows.
 MOST_ANCHORS, _MOST_AXES = 384, 1024
