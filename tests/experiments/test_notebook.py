@@ -2,10 +2,12 @@ from pathlib import Path
 
 import nbclient
 import nbformat
+import pytest
 
 NOTEBOOK = Path(__file__).parents[2] / "experiments/colab.ipynb"
 
 
+@pytest.mark.slow
 def test_the_notebook_is_stored_without_outputs_and_runs():
     notebook = nbformat.read(NOTEBOOK, as_version=4)
     code = [cell for cell in notebook.cells if cell.cell_type == "code"]

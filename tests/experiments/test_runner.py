@@ -36,6 +36,7 @@ def test_no_name_lists_the_experiments(capsys):
     assert set(MODULES) <= set(capsys.readouterr().out.split())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MODULES)
 def test_each_experiment_runs_at_the_quick_setting(tmp_path, name):
     main([name, "--quick", "--seed=3", f"--out={tmp_path}"])
