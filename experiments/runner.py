@@ -14,13 +14,30 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.figure import Figure
 
+import swjax
+
 Setting = TypeVar("Setting")
+
+
+def source_digest(*packages: Path) -> str:
+    """A hash of the names and contents of the packages' Python files, wherever they lie."""
+    files = {
+        path.relative_to(package.parent).as_posix(): path.read_text("utf-8")
+        for package in packages
+        for path in package.rglob("*.py")
+    }
+    return hashlib.sha256(json.dumps(files, sort_keys=True).encode()).hexdigest()[:20]
+
+
+# Taken at import, so that an edit during a long run is not credited with the old code's cells.
+SOURCE = source_digest(Path(swjax.__file__).parent, Path(__file__).parent)
 
 
 def environment() -> dict[str, Any]:
     """Everything beside an experiment's settings that its numbers depend on."""
     return {
         "versions": {name: version(name) for name in ("swjax", "jax", "jaxlib", "numpy", "scipy")},
+        "source": SOURCE,
         "python": platform.python_version(),
         "device": jax.devices()[0].device_kind,
         "num_devices": jax.device_count(),

@@ -1,10 +1,13 @@
 import json
+import shutil
+from pathlib import Path
 
 import pytest
 from matplotlib.figure import Figure
 
+from experiments import runner
 from experiments.__main__ import MODULES, main
-from experiments.runner import Run
+from experiments.runner import Run, source_digest
 
 
 def test_an_interrupted_run_keeps_finished_cells_and_never_mixes_settings(tmp_path):
@@ -29,6 +32,23 @@ def test_an_interrupted_run_keeps_finished_cells_and_never_mixes_settings(tmp_pa
     assert experiment([2], seed=1) == [4]
     assert computed == [2, "interrupted", 3, 2]
     assert len(json.loads((tmp_path / "squares.json").read_text())["cells"]) == 1
+
+
+@pytest.mark.parametrize("edited", ["swjax/smooth/line.py", "experiments/paper/rate.py"])
+def test_saved_cells_outlive_a_move_of_the_code_but_not_an_edit(tmp_path, monkeypatch, edited):
+    root, answers = Path(__file__).parents[2], iter(["old", "new"])
+    copies = [shutil.copytree(root / name, tmp_path / name) for name in ("swjax", "experiments")]
+
+    def answer():
+        return Run("answers", tmp_path).cell(lambda key: next(answers))
+
+    assert answer() == "old"
+    monkeypatch.setattr(runner, "SOURCE", source_digest(*copies))
+    assert answer() == "old"
+    with (tmp_path / edited).open("a") as file:
+        file.write("EDITED = True\n")
+    monkeypatch.setattr(runner, "SOURCE", source_digest(*copies))
+    assert answer() == "new"
 
 
 def test_no_name_lists_the_experiments(capsys):
