@@ -1,109 +1,204 @@
-"""Read the containers that users hold as numeric arrays, without rounding them."""
+"""Read the containers that users hold as arrays, without rounding them."""
 
-import decimal
-import numbers
-from collections import Counter
-from collections.abc import Hashable
-from typing import Any, TypeAlias
+import math
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
+import narwhals.stable.v2 as nw
 import numpy as np
 
+from swjax.inputs import frames
+from swjax.inputs.arrays import (
+    NotNumericError,
+    as_host_array,
+    is_missing,
+    read_stored,
+    require_size,
+    shape_of,
+)
+from swjax.inputs.tables import canonical, columns_of, require_distinct
+from swjax.numerics import is_traced
+
 Data: TypeAlias = Any
-"""An array, a nested list, a pandas or polars object, a torch tensor or a sparse matrix."""
+"""An array, a nested list, a frame, a series, a dict of arrays, a tensor or a sparse matrix."""
+
+_MOST_NAMES_SHOWN = 10
 
 
-def default_float() -> np.dtype:
-    """The type that swjax computes in: float32, or float64 in JAX's x64 mode."""
-    return jax.dtypes.canonicalize_dtype(np.float64)
+class Block(NamedTuple):
+    """Features that are stored in one type. ``values`` is as ``read_stored`` gives it."""
 
-
-def is_traced(*values: Any) -> bool:
-    """Whether any of the values is known only when a compiled function runs."""
-    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
-
-
-def column_names(data: Data) -> list[Hashable] | None:
-    """The column names of a data frame, or None for any other container."""
-    return list(data.columns) if hasattr(data, "columns") else None
-
-
-def shared_columns(x: Data, y: Data) -> list[Hashable] | None:
-    """The order in which to read two data frames, or None unless both are frames."""
-    in_x, in_y = column_names(x), column_names(y)
-    if in_x is None or in_y is None:
-        return None
-    if set(in_x) != set(in_y):
-        only_x = [name for name in in_x if name not in in_y]
-        only_y = [name for name in in_y if name not in in_x]
-        raise ValueError(
-            f"x and y have different columns: only x has {only_x}, and only y has {only_y}."
-        )
-    return in_x
-
-
-def read_columns(name: str, frame: Data, order: list[Hashable]) -> list[np.ndarray]:
-    """The columns of a data frame, each in its own type."""
-    repeated = [column for column, count in Counter(frame.columns).items() if count > 1]
-    if repeated:
-        raise ValueError(f"{name} has repeated column names: {repeated}.")
-    if not order:
-        raise ValueError(f"{name} is empty: it has no columns.")
-    columns, refused = [], []
-    for column in order:
-        try:
-            columns.append(read_array(name, frame[column]))
-        except ValueError:
-            refused.append(column)
-    if refused:
-        raise ValueError(f"{name} has non-numeric columns: {refused}. Encode or drop them.")
-    return columns
+    values: Any
+    names: list[Hashable] | None
 
 
 def read_array(name: str, data: Data) -> Any:
-    """``data`` as a real NumPy or JAX array, with NaN for missing entries."""
-    if isinstance(data, list | tuple) and is_traced(data):
-        data = jnp.asarray(data)
-    array = _unshard(data) if isinstance(data, jax.Array) else _read_host(name, data)
-    if jnp.issubdtype(array.dtype, jnp.complexfloating):
-        raise ValueError(f"{name} is complex; pass its real and imaginary parts as features.")
-    numeric = any(jnp.issubdtype(array.dtype, t) for t in (jnp.floating, jnp.integer, jnp.bool_))
-    # NumPy counts a time span as an integer, but its unit would be lost.
-    if not numeric or jnp.issubdtype(array.dtype, np.timedelta64):
-        raise ValueError(f"{name} must be numeric, but its type is {array.dtype}.")
+    """``data`` as a real NumPy array or a tracer, with NaN for missing entries."""
+    data = open_container(name, data)
+    require_size(name, measure(name, data))
+    blocks = read_blocks(name, data)
+    arrays = [_without_masks_or_objects(block.values) for block in blocks]
+    if blocks[0].names is None:
+        return arrays[0]
+    return (jnp if is_traced(arrays) else np).concatenate(arrays, axis=1)
+
+
+def column_names(data: Data) -> list[Hashable] | None:
+    """The column names of a table, or None for any other container."""
+    data = open_container("The table", data)
+    if isinstance(data, nw.DataFrame | nw.LazyFrame):
+        return list(map(canonical, data.collect_schema().names()))
+    return list(data) if isinstance(data, dict) else None
+
+
+def collect(name: str, data: Data) -> Data:
+    """A lazy frame as an eager one, and anything else as it is.
+
+    A query may order its rows differently on each run, so whoever reads it twice must collect it.
+    """
+    frame = data if _is_plain_array(data) else frames.wrap(name, data)
+    if not isinstance(frame, nw.LazyFrame):
+        return data
+    require_size(name, frames.frame_shape(frame, ()))
+    return frame.collect()
+
+
+def read_column(name: str, table: Data, column: Hashable) -> Any:
+    """One column of any type as a 1-D array, with None or NaN for missing entries."""
+    columns = columns_of(name, open_container(name, collect(name, table)))
+    if columns is None:
+        raise ValueError(f"{name} is not a table, so it has no column {column!r}.")
+    if canonical(column) not in columns:
+        raise ValueError(f"{name} has no column {column!r}, only {list_names(list(columns))}.")
+    title = f"Column {column!r} of {name}"
+    values = frames.wrap(title, columns[canonical(column)])
+    if isinstance(values, nw.Series):
+        nested = values.dtype.is_nested()
+    else:
+        nested = len(shape_of(values)) != 1
+    if nested:
+        raise ValueError(f"{title} must have one entry for each row.")
+    require_size(title, shape_of(values))
+    if is_traced(values):
+        return read_stored(title, values)
+    labels = frames.read_labels(values) if isinstance(values, nw.Series) else values
+    return _with_none_for_missing(as_host_array(title, labels))
+
+
+def list_names(names: Sequence[Hashable]) -> str:
+    """Names for a message, cut short if they are many."""
+    hidden = len(names) - _MOST_NAMES_SHOWN
+    return f"{list(names[:_MOST_NAMES_SHOWN])}" + (f" and {hidden:,} more" if hidden > 0 else "")
+
+
+def open_container(name: str, data: Data) -> Any:
+    """``data`` as a narwhals frame, a dict of columns, or one unnamed part, all still unread."""
+    if _is_plain_array(data):
+        return data
+    if not isinstance(data, list | tuple | Mapping):
+        data = frames.wrap(name, data)
+    if isinstance(data, nw.DataFrame):  # narwhals lets two columns named NaN through
+        require_distinct(name, list(map(canonical, data.columns)))
+    if isinstance(data, nw.DataFrame | nw.LazyFrame):
+        return data
+    columns = columns_of(name, data)
+    return data if columns is None else columns
+
+
+def measure(name: str, opened: Any, drop: Collection[Hashable] = ()) -> tuple[int, ...]:
+    """The shape of an opened container. Lists in a column may turn out to hold more."""
+    if _is_plain_array(opened):
+        return opened.shape
+    if isinstance(opened, nw.DataFrame | nw.LazyFrame):
+        return frames.frame_shape(opened, drop)
+    if isinstance(opened, nw.Series):
+        return len(opened), frames.width(opened.dtype)
+    if not isinstance(opened, dict):
+        return shape_of(opened)
+    shapes = {column: measure(name, open_container(name, part)) for column, part in opened.items()}
+    for column, shape in shapes.items():
+        if not shape:
+            raise ValueError(f"Column {column!r} of {name} must have a row for each observation.")
+    lengths = {shape[0]: column for column, shape in shapes.items()}
+    if len(lengths) > 1:
+        found = ", ".join(f"{column!r} has {rows:,}" for rows, column in lengths.items())
+        raise ValueError(f"The columns of {name} must have the same number of rows, but {found}.")
+    widths = (math.prod(shape[1:]) for column, shape in shapes.items() if column not in drop)
+    return next(iter(lengths), 0), sum(widths)
+
+
+def read_blocks(name: str, opened: Any, drop: Collection[Hashable] = ()) -> list[Block]:
+    """The numbers in an opened container: (n, k) blocks with names, or one block without."""
+    if _is_plain_array(opened):
+        return [Block(read_stored(name, opened), None)]
+    if isinstance(opened, nw.LazyFrame):
+        opened = opened.collect()
+    if isinstance(opened, nw.DataFrame) and not drop and frames.has_one_float_type(opened):
+        return [Block(read_stored(name, opened.to_numpy()), column_names(opened))]
+    if not isinstance(opened, nw.DataFrame | dict):
+        return [Block(_read_part(name, opened), None)]
+    blocks, refused = [], []
+    for column, part in _leaves(name, opened, drop):
+        try:
+            blocks.append(_name_features(column, _read_part(f"Column {column!r} of {name}", part)))
+        except NotNumericError:
+            refused.append(column)
+    if refused:
+        raise ValueError(
+            f"{name} has non-numeric columns: {list_names(refused)}. "
+            "Drop or convert them: one-hot encode categories and text."
+        )
+    if not blocks:
+        raise ValueError(f"{name} is empty: it has no columns of features.")
+    return blocks
+
+
+def _is_plain_array(data: Data) -> bool:
+    return (isinstance(data, np.ndarray) and not data.dtype.names) or isinstance(data, jax.Array)
+
+
+def _leaves(name: str, table: Any, drop: Collection[Hashable]) -> Iterator[tuple[Hashable, Any]]:
+    """The columns of a table, with the fields of a struct ``s`` named as ``s.field``."""
+    for column, part in (columns_of(name, table) or {}).items():
+        if column in drop:
+            continue
+        part = open_container(name, collect(name, part))
+        if isinstance(part, nw.DataFrame | dict):
+            yield from ((f"{column}.{field}", leaf) for field, leaf in _leaves(name, part, ()))
+        else:
+            yield column, part
+
+
+def _read_part(name: str, part: Any) -> Any:
+    read = frames.read_numbers if isinstance(part, nw.Series) else read_stored
+    return read(name, part)
+
+
+def _name_features(column: Hashable, values: Any) -> Block:
+    row_shape = values.shape[1:]
+    values = values.reshape(len(values), math.prod(row_shape))
+    if values.shape[1] == 1:
+        return Block(values, [column])
+    return Block(values, [f"{column}{list(index)}" for index in np.ndindex(row_shape)])
+
+
+def _without_masks_or_objects(array: Any) -> Any:
+    if isinstance(array, np.ma.MaskedArray):
+        return np.where(array.mask, np.nan, array.data)
+    if array.dtype == object:
+        inferred = np.array(array.tolist())
+        return inferred.astype(np.float64) if inferred.dtype == object else inferred
     return array
 
 
-def _unshard(array: jax.Array) -> jax.Array:
-    """Sorting needs all rows together, which JAX will not arrange on explicit mesh axes."""
-    sharding = jax.typeof(array).sharding
-    if any(sharding.spec):
-        return jax.sharding.reshard(array, sharding.update(spec=jax.sharding.PartitionSpec()))
-    return array
-
-
-def _read_host(name: str, data: Data) -> np.ndarray:
-    if hasattr(type(data), "detach"):  # torch: NumPy reads neither gradients nor bfloat16
-        data = data.detach().cpu()
-        data = data.double() if data.is_floating_point() else data
-    elif hasattr(type(data), "toarray"):
-        data = data.toarray()
-    try:
-        masked = np.ma.asarray(data if isinstance(data, list | tuple) else np.asanyarray(data))
-    except ValueError as error:
-        raise ValueError(f"{name} is ragged: its rows must all have one length.") from error
-    array = np.asarray(masked)
-    if array.dtype.kind == "O":
-        array = np.array([_read_entry(name, entry) for entry in array.flat]).reshape(array.shape)
-    if array.dtype.kind in "biuf" and np.ma.is_masked(masked):
-        return np.where(masked.mask, np.nan, array)
-    return array
-
-
-def _read_entry(name: str, entry: Any) -> float:
-    if isinstance(entry, numbers.Real | decimal.Decimal | np.bool_):
-        return float(entry)
-    if entry is None or type(entry).__name__ == "NAType":
-        return np.nan
-    raise ValueError(f"{name} must be numeric, but it holds a {type(entry).__name__}.")
+def _with_none_for_missing(labels: np.ndarray) -> np.ndarray:
+    if isinstance(labels, np.ma.MaskedArray) and labels.dtype.kind == "f":
+        return labels.filled(np.nan)
+    if labels.dtype.kind in "mM" and np.isnat(labels).any():
+        labels = np.ma.masked_where(np.isnat(labels), labels)
+    if isinstance(labels, np.ma.MaskedArray) or labels.dtype == object:
+        entries = (None if is_missing(label) else label for label in labels)
+        return np.fromiter(entries, object, len(labels))
+    return labels
