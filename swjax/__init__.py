@@ -5,28 +5,26 @@ from types import ModuleType
 
 from swjax import bounds
 from swjax.directions import orthogonal_directions, project, uniform_directions
-from swjax.distances import (
+from swjax.fitting import FitResult, fit
+from swjax.permutation.decision import TwoSampleResult
+from swjax.permutation.design import Design
+from swjax.permutation.draws import random_labels
+from swjax.simulation.planning import SampleSizeResult, sample_size
+from swjax.simulation.rates import RateResult, power, type_i_error
+from swjax.two_sample.custom import permutation_test
+from swjax.two_sample.mmd import mmd_test
+from swjax.two_sample.projected import projected_wasserstein_test
+from swjax.two_sample.sliced import sw_test
+from swjax.wasserstein.distances import (
     sliced_wasserstein_cost,
     sliced_wasserstein_distance,
     wasserstein_1d_cost,
 )
-from swjax.fitting import FitResult, fit
-from swjax.permutation.decision import TwoSampleResult
-from swjax.permutation.labels import random_labels
-from swjax.permutation.statistics import permutation_statistics
-from swjax.simulation.planning import SampleSizeResult, sample_size
-from swjax.simulation.rates import RateResult, power, type_i_error
-from swjax.smooth.bounds import SmoothBounds, smooth_w1_bounds
-from swjax.smooth.confidence import SmoothInterval, smooth_w1_interval, smooth_w1_radius
-from swjax.smooth.distance import smooth_w1
-from swjax.smooth.homogeneity import SmoothTestResult, smooth_w1_test
-from swjax.two_sample.adaptive import AdaptiveResult, adaptive_test
-from swjax.two_sample.mmd import mmd_test
-from swjax.two_sample.projected import projected_wasserstein_test
-from swjax.two_sample.sliced import sw_test
+from swjax.wasserstein.statistics import permutation_statistics
 
 __all__ = [
     "AdaptiveResult",
+    "Design",
     "FitResult",
     "RateResult",
     "SampleSizeResult",
@@ -40,6 +38,7 @@ __all__ = [
     "mmd_test",
     "orthogonal_directions",
     "permutation_statistics",
+    "permutation_test",
     "power",
     "project",
     "projected_wasserstein_test",

@@ -6,7 +6,6 @@ Concrete arguments are worked in float64, and traced ones in JAX.
 """
 
 import math
-from types import ModuleType
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -19,9 +18,9 @@ from swjax.inputs import (
     check_level,
     check_positive,
     check_probability,
-    is_traced,
     read_array,
 )
+from swjax.numerics import is_traced, namespace, standard_promotion
 from swjax.results import short_repr
 
 __all__ = [
@@ -43,6 +42,7 @@ class RequiredSize(NamedTuple):
         return short_repr(self)
 
 
+@standard_promotion
 def guaranteed_separation(
     n: ArrayLike,
     num_projections: ArrayLike,
@@ -62,7 +62,7 @@ def guaranteed_separation(
         >>> round(float(bounds.guaranteed_separation(10_000, 10_000, radius=1)), 3)
         0.5
     """
-    xp = _namespace(n, num_projections, radius, alpha, beta)
+    xp = namespace(n, num_projections, radius, alpha, beta)
     n, num_projections = _positive("n", n), _positive("num_projections", num_projections)
     radius, p = check_positive("radius", radius), check_exponent(p)
     num_permutations = check_count("num_permutations", num_permutations)
@@ -76,6 +76,7 @@ def guaranteed_separation(
     return (2 * radius) ** p * (critical_value + estimation_error)
 
 
+@standard_promotion
 def required_size(
     separation: ArrayLike,
     *,
@@ -95,13 +96,14 @@ def required_size(
     constant = guaranteed_separation(
         1, 1, radius=radius, p=p, alpha=alpha, beta=beta, num_permutations=num_permutations
     )
-    xp = _namespace(constant, separation)
+    xp = namespace(constant, separation)
     n = xp.ceil((constant / _positive("separation", separation)) ** 2)
     # A traced size stays a float, which can be NaN and is not bounded by int32.
     n = n.astype(np.int64) if xp is np and np.max(n) < 2**63 else n
     return RequiredSize(n, n)
 
 
+@standard_promotion
 def multinomial_lower_bound(
     n: ArrayLike, *, num_categories: int, alpha: ArrayLike = 0.05, beta: ArrayLike = 0.2
 ) -> Any:
@@ -113,13 +115,14 @@ def multinomial_lower_bound(
         >>> round(float(bounds.multinomial_lower_bound(100, num_categories=8)), 4)
         0.1042
     """
-    xp = _namespace(n, alpha, beta)
+    xp = namespace(n, alpha, beta)
     num_categories = check_count("num_categories", num_categories, minimum=2)
     slack = 1 - _total_error(alpha, beta, below=1)
     constant = (num_categories * xp.log1p(4 * slack**2) / 8) ** 0.25
     return xp.minimum(constant / xp.sqrt(_positive("n", n)), 0.5)
 
 
+@standard_promotion
 def bounded_support_lower_bound(
     n: ArrayLike,
     *,
@@ -137,7 +140,7 @@ def bounded_support_lower_bound(
         >>> round(float(bounds.bounded_support_lower_bound(100, diameter=2, dim=1)), 4)
         0.0525
     """
-    xp = _namespace(n, diameter, alpha, beta)
+    xp = namespace(n, diameter, alpha, beta)
     diameter, dim, p = (
         check_positive("diameter", diameter),
         check_count("dim", dim),
@@ -146,10 +149,6 @@ def bounded_support_lower_bound(
     geometry = ((p + 1) / (math.e * (dim + p))) ** (p / 2) / math.sqrt(2 * math.e)
     information = -xp.log(2 * _total_error(alpha, beta, below=0.5))
     return diameter**p * geometry * xp.minimum(xp.sqrt(information / _positive("n", n)), 1)
-
-
-def _namespace(*values: Any) -> ModuleType:
-    return jnp if is_traced(*values) else np
 
 
 def _positive(name: str, values: Any) -> Any:

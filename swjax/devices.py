@@ -9,7 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from swjax.inputs import is_traced
+from swjax.numerics import is_traced
+
+
+def runs_on_cpu() -> bool:
+    """Whether a plain call goes to a CPU."""
+    device = jax.config.jax_default_device or jax.local_devices()[0]  # type: ignore[attr-defined]
+    return getattr(device, "platform", device) == "cpu"
 
 
 def check_mesh(mesh: Any) -> Mesh | None:

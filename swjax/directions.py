@@ -1,15 +1,30 @@
 """Random directions, and projection on them."""
 
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.inputs import Data, check_count, check_key, default_float, is_traced, read_sample
-from swjax.numerics import matmul
+from swjax.inputs import (
+    MOST_VALUES,
+    Data,
+    Sample,
+    check_count,
+    check_key,
+    check_size,
+    read_samples,
+    require,
+    require_finite,
+)
+from swjax.numerics import default_float, is_traced, matmul, standard_promotion
+from swjax.randomness import Purpose, private_key, random_normal
+
+MOST_DIRECTIONS = 10**6
 
 
+@standard_promotion
 def uniform_directions(key: jax.Array, num: int, dim: int) -> jax.Array:
     """Draw ``num`` independent directions, uniform on the unit sphere, as (num, dim) rows.
 
@@ -20,9 +35,10 @@ def uniform_directions(key: jax.Array, num: int, dim: int) -> jax.Array:
         >>> swjax.uniform_directions(jax.random.key(0), 5, 3).shape
         (5, 3)
     """
-    return _uniform(check_key(key), check_count("num", num), check_count("dim", dim))
+    return _uniform(check_key(key), *_check_shape(num, dim))
 
 
+@standard_promotion
 def orthogonal_directions(key: jax.Array, num: int, dim: int) -> jax.Array:
     """Draw ``num`` directions as stacked random orthonormal frames, as (num, dim) rows.
 
@@ -35,9 +51,10 @@ def orthogonal_directions(key: jax.Array, num: int, dim: int) -> jax.Array:
         >>> bool(jax.numpy.allclose(swjax.project(frame, frame), jax.numpy.eye(3), atol=1e-5))
         True
     """
-    return _orthogonal(check_key(key), check_count("num", num), check_count("dim", dim))
+    return _orthogonal(check_key(key), *_check_shape(num, dim))
 
 
+@standard_promotion
 def project(x: Data, directions: Data) -> jax.Array:
     """Project the (n, d) rows of ``x`` on (num, d) directions, giving (num, n) values.
 
@@ -46,48 +63,80 @@ def project(x: Data, directions: Data) -> jax.Array:
         >>> swjax.project([[3, 4], [1, 2]], [[0, 1]]).tolist()
         [[4.0, 2.0]]
     """
-    rows = read_sample(x)
-    return slices_of(
-        jnp.asarray(rows, default_float()), check_directions(directions, rows.shape[1])
-    )
+    (sample,) = read_samples({"x": x})
+    if not is_traced(sample.high):
+        require_finite("x", sample)
+    directions = check_directions(directions, sample.high.shape[1], sample.names)
+    check_size("The projections", len(directions), len(sample.high))
+    return slices_of(jnp.asarray(sample.high + sample.low, default_float()), directions)
 
 
-def check_directions(directions: Data, dim: int) -> jax.Array:
-    """The user's directions as a (num, dim) array. Their lengths are left as they are."""
-    rows = read_sample(directions, "directions")
-    if rows.shape[1] != dim:
+def check_directions(directions: Data, dim: int, names: tuple | None) -> Any:
+    """The user's directions as (num, dim) rows, in the order of the features ``names``.
+
+    Their lengths are left as they are.
+    """
+    (sample,) = read_samples({"directions": directions}, max_rows=MOST_DIRECTIONS)
+    if sample.high.shape[1] != dim:
         raise ValueError(
             f"directions must have shape (num, {dim}) to match the data's dimension, "
-            f"not {np.shape(directions)}."
+            f"not {sample.high.shape}."
         )
+    rows = _by_name(sample, names)
     if is_traced(rows):
-        return jnp.where(jnp.isfinite(rows).all(), rows, jnp.nan)
-    if not rows.any():
-        raise ValueError("directions are all zero, so every sample would look the same.")
-    return rows.astype(default_float())
+        return rows * jnp.where(jnp.isfinite(rows).all() & rows.any(), 1, jnp.nan)
+    require_finite("directions", sample)
+    require(rows.any(), "directions are all zero, so every sample would look the same.")
+    return rows
+
+
+def directions_at(source: jax.Array, numbers: jax.Array, dim: int) -> jax.Array:
+    """The directions with these numbers, from an array of them or from a private key."""
+    if not jnp.issubdtype(source.dtype, jax.dtypes.prng_key):
+        return jnp.take(source, numbers, axis=0, mode="clip")
+    rows = _gaussian_rows(source, numbers, dim)
+    return rows / jnp.linalg.norm(rows, axis=1, keepdims=True)
 
 
 def slices_of(points: jax.Array, directions: jax.Array) -> jax.Array:
     """``project`` for arrays that have passed the gate."""
-    return matmul(directions, points.T)
+    return matmul(directions.astype(points.dtype), points.T)
 
 
-def _gaussian_rows(key: jax.Array, num: int, dim: int) -> jax.Array:
-    # Drawn flat, because XLA unrolls a short last axis and then compiles three times as long.
-    flat = jax.random.normal(key, (num * dim,), default_float())
-    return jax.lax.optimization_barrier(flat).reshape(num, dim)
+def _by_name(sample: Sample, names: tuple | None) -> Any:
+    rows = sample.high + sample.low
+    if names is None or sample.names is None or sample.names == names:
+        return rows
+    if set(names) != set(sample.names):
+        raise ValueError(f"directions has the columns {sample.names}, but the data have {names}.")
+    place = {name: index for index, name in enumerate(sample.names)}
+    return rows[:, np.array([place[name] for name in names])]
+
+
+def _check_shape(num: Any, dim: Any) -> tuple[int, int]:
+    shape = (
+        check_count("num", num, maximum=MOST_DIRECTIONS),
+        check_count("dim", dim, 1, MOST_VALUES),
+    )
+    check_size("The directions", *shape)
+    return shape
+
+
+def _gaussian_rows(key: jax.Array, numbers: jax.Array, dim: int) -> jax.Array:
+    # Drawn with the features first, because XLA unrolls a short last axis and compiles slowly.
+    columns = random_normal(key, numbers[None], jnp.arange(dim)[:, None])
+    return jax.lax.optimization_barrier(columns).T
 
 
 @partial(jax.jit, static_argnums=(1, 2))
 def _uniform(key: jax.Array, num: int, dim: int) -> jax.Array:
-    rows = _gaussian_rows(key, num, dim)
-    return rows / jnp.linalg.norm(rows, axis=1, keepdims=True)
+    return directions_at(private_key(key, Purpose.DIRECTIONS), jnp.arange(num), dim)
 
 
 @partial(jax.jit, static_argnums=(1, 2))
 def _orthogonal(key: jax.Array, num: int, dim: int) -> jax.Array:
-    rank = min(num, dim)
-    frames = _gaussian_rows(key, -(-num // rank) * rank, dim).reshape(-1, rank, dim)
+    rank, key = min(num, dim), private_key(key, Purpose.DIRECTIONS)
+    frames = _gaussian_rows(key, jnp.arange(num + -num % rank), dim).reshape(-1, rank, dim)
     q, r = jnp.linalg.qr(frames.mT)
     # QR fixes each column's sign by convention; undoing that makes the frame uniform.
     signs = jnp.where(jnp.diagonal(r, axis1=1, axis2=2) < 0, -1, 1).astype(q.dtype)

@@ -9,7 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from swjax.inputs import Data, check_count, check_key, default_float, is_traced, read_sample
+from swjax.inputs import Data, check_count, check_key, check_size, read_sample
+from swjax.numerics import default_float, is_traced, standard_promotion
+from swjax.randomness import Purpose, private_key
 from swjax.results import short_repr
 
 Generator: TypeAlias = Callable[[jax.Array, Any, int], jax.Array]
@@ -26,6 +28,7 @@ class FitResult(NamedTuple):
         return short_repr(self)
 
 
+@standard_promotion
 def fit(
     key: jax.Array,
     generator: Generator,
@@ -67,6 +70,7 @@ def fit(
     key, rows = check_key(key), jnp.asarray(read_sample(data, "data"), default_float())
     num_steps = check_count("num_steps", num_steps)
     num_samples = len(rows) if num_samples is None else check_count("num_samples", num_samples)
+    check_size("The generator's sample", num_samples, rows.shape[1])
     if not isinstance(optimizer, optax.GradientTransformation):
         raise ValueError(f"optimizer must be such as optax.adam(0.01), not {optimizer!r}.")
     params = jax.tree.map(_as_float, params)
@@ -98,6 +102,7 @@ def _descend(
     num_samples: int,
 ) -> tuple[FitResult, jax.Array]:
     update = optax.with_extra_args_support(optimizer).update
+    key = private_key(key, Purpose.SIMULATION)
 
     def step(state: tuple[Any, Any], index: jax.Array) -> tuple[tuple[Any, Any], Any]:
         params, memory = state

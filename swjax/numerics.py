@@ -1,11 +1,16 @@
 """Floating-point operations that every part of swjax must do in the same way."""
 
-from functools import partial
-from typing import Any
+from collections.abc import Callable
+from functools import partial, wraps
+from types import ModuleType
+from typing import Any, ParamSpec, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 # GPUs and TPUs multiply with 10 or 7 bits by default, which cannot tell 4096 from 4097.
 matmul = partial(jnp.matmul, precision="highest")
@@ -21,6 +26,86 @@ def is_traced(*values: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
 
 
-def float_bits(values: jax.Array) -> jax.Array:
+def namespace(*values: Any) -> ModuleType:
+    """jax.numpy for traced values. Otherwise NumPy, which has float64 and compiles nothing."""
+    return jnp if is_traced(*values) else np
+
+
+def numpy_or_jit(
+    *static: str,
+) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
+    """For a function that serves both namespaces: traced arguments run it as one compiled call."""
+
+    def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+        compiled = jax.jit(function, static_argnames=static)
+
+        @wraps(function)
+        def either(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+            return (compiled if is_traced(args, kwargs) else function)(*args, **kwargs)
+
+        return either
+
+    return decorate
+
+
+def standard_promotion(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Run a public function by NumPy's rules of promotion, whatever the caller has set."""
+
+    @wraps(function)
+    def promoting(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+            return function(*args, **kwargs)
+
+    return promoting
+
+
+def float_bits(values: Any) -> Any:
     """The bits of floats, as signed integers of the same width."""
-    return jax.lax.bitcast_convert_type(values, jnp.dtype(f"int{8 * values.dtype.itemsize}"))
+    return values.view(np.dtype(f"int{8 * values.dtype.itemsize}"))
+
+
+def times_power_of_two(value: Any, exponent: Any) -> Any:
+    """``value * 2**exponent``, even where ``2**exponent`` alone would overflow."""
+    xp = namespace(value, exponent)
+    limit = 2 * (np.finfo(value.dtype).maxexp - 2)
+    exponent = xp.clip(xp.asarray(exponent, value.dtype), -limit, limit)
+    half = xp.floor(exponent / 2)
+    with np.errstate(over="ignore"):
+        return value * 2.0**half * 2.0 ** (exponent - half)
+
+
+def absolute_power(moves: Any, p: float) -> Any:
+    """``|moves|**p``, by multiplication where p is whole."""
+    if p == 2:
+        return moves * moves
+    return abs(moves) ** (int(p) if p == int(p) else p)
+
+
+def norm(lengths: jax.Array, p: float, axis: int) -> jax.Array:
+    """The p-norm, scaled so that no power overflows or vanishes."""
+    longest = jnp.abs(lengths).max(axis=axis, keepdims=True)
+    relative = lengths / jnp.where(longest > 0, longest, 1)
+    return longest.squeeze(axis) * absolute_power(relative, p).sum(axis=axis) ** (1 / p)
+
+
+def pad_to_multiple(array: Any, multiple: int, axis: int, mode: str = "constant") -> jax.Array:
+    widths = [(0, 0)] * array.ndim
+    widths[axis] = (0, -array.shape[axis] % multiple)
+    return jnp.pad(array, widths, mode=mode)
+
+
+def even_share(count: int, most: int) -> int:
+    """The size of the fewest equal blocks of at most ``most`` that hold ``count`` items."""
+    return -(-count // -(-count // max(most, 1)))
+
+
+def multiply_divmod(a: jax.Array, b: jax.Array, divisor: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """``divmod(a * b, divisor)`` in int32, for a quotient and a divisor of up to 2**25.
+
+    The product may overflow. What a rounded quotient leaves is small, so it survives the wrap.
+    """
+    a32, b32, divisor32 = (jnp.asarray(value, np.float32) for value in (a, b, divisor))
+    guess = (a32 * b32 / divisor32).astype(np.int32) - 16
+    rest = a * b - guess * divisor
+    more = jax.lax.div(*jnp.broadcast_arrays(rest, divisor))
+    return guess + more, rest - more * divisor

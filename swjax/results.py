@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from swjax.inputs import is_traced
+from swjax.numerics import is_traced
 
 
 def short_repr(result: Any, shown: Sequence[str] | None = None) -> str:

@@ -1,35 +1,65 @@
-"""The one gate for inputs: check, align, pool, centre and scale."""
+"""The one gate for inputs: read, check, align, pool, scale and pad."""
 
 from swjax.inputs.arguments import (
+    MOST_VALUES,
     check_choice,
     check_count,
     check_exponent,
     check_fixed_probability,
+    check_function,
     check_key,
     check_level,
     check_positive,
     check_probability,
+    check_size,
+    require,
 )
-from swjax.inputs.containers import Data, column_names, default_float, is_traced, read_array
-from swjax.inputs.pool import Pool, pool_samples, read_pooled_rows, read_sample, times_power_of_two
+from swjax.inputs.containers import (
+    Data,
+    collect,
+    column_names,
+    read_array,
+    read_column,
+    read_entries,
+)
+from swjax.inputs.pair import Pair, pair_samples
+from swjax.inputs.pool import Pool, capacity_for, pad_rows, pool_pair, pool_samples, size_class
+from swjax.inputs.precision import as_result, is_plain, on_host, working_in
+from swjax.inputs.samples import Sample, read_sample, read_samples, require_finite
 
 __all__ = [
+    "MOST_VALUES",
     "Data",
+    "Pair",
     "Pool",
+    "Sample",
+    "as_result",
+    "capacity_for",
     "check_choice",
     "check_count",
     "check_exponent",
     "check_fixed_probability",
+    "check_function",
     "check_key",
     "check_level",
     "check_positive",
     "check_probability",
+    "check_size",
+    "collect",
     "column_names",
-    "default_float",
-    "is_traced",
+    "is_plain",
+    "on_host",
+    "pad_rows",
+    "pair_samples",
+    "pool_pair",
     "pool_samples",
     "read_array",
-    "read_pooled_rows",
+    "read_column",
+    "read_entries",
     "read_sample",
-    "times_power_of_two",
+    "read_samples",
+    "require",
+    "require_finite",
+    "size_class",
+    "working_in",
 ]

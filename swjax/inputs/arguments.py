@@ -4,14 +4,27 @@ A concrete bad value raises ``ValueError``. A traced one cannot, so it becomes N
 """
 
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.inputs.containers import default_float, is_traced
+from swjax.numerics import default_float, is_traced
+
+MOST_DRAWS = 10**7
+"""The limit on permutations, resamples, trials and steps, each of which keeps a number."""
+MOST_VALUES = 2**28
+"""The limit on the entries of an array that swjax is asked to make."""
+
+
+def require(holds: Any, message: str) -> Any:
+    """Raise an error unless ``holds``. A traced condition is returned, to mark a result invalid."""
+    if not is_traced(holds) and not holds:
+        raise ValueError(message)
+    return holds
 
 
 def check_key(key: Any) -> jax.Array:
@@ -25,12 +38,34 @@ def check_key(key: Any) -> jax.Array:
     raise ValueError(f"key must be a PRNG key such as jax.random.key(0), not {type(key).__name__}.")
 
 
-def check_count(name: str, value: Any, minimum: int = 1) -> int:
+def check_count(name: str, value: Any, minimum: int = 1, maximum: int = MOST_DRAWS) -> int:
     """Return ``value`` as an int. Counts set shapes, so they cannot be traced."""
     _require_static(name, value)
-    if np.ndim(value) != 0 or np.asarray(value).dtype.kind not in "iu" or value < minimum:
+    whole = type(value) is int or (np.ndim(value) == 0 and np.asarray(value).dtype.kind in "iu")
+    if not whole or value < minimum:
         raise ValueError(f"{name} must be an integer of at least {minimum}, not {value!r}.")
+    if value > maximum:
+        raise ValueError(f"{name} is {int(value):,}, but the limit is {maximum:,}.")
     return int(value)
+
+
+def check_size(what: str, *lengths: int) -> None:
+    """Refuse an array of this shape, before it is made, if it would not fit in memory."""
+    if math.prod(lengths) > MOST_VALUES:
+        shape = " × ".join(f"{length:,}" for length in lengths)
+        raise ValueError(f"{what} would hold {shape} values, but the limit is {MOST_VALUES:,}.")
+
+
+def check_function(name: str, function: Any) -> Callable:
+    """Return a function that can be static under ``jit``."""
+    if not callable(function):
+        raise ValueError(f"{name} must be a function, not {type(function).__name__}.")
+    # jit's cache needs a hash, which a dataclass or a module with array fields lacks.
+    try:
+        hash(function)
+    except TypeError:
+        return partial(function)
+    return function
 
 
 def check_exponent(p: Any) -> float:

@@ -72,8 +72,14 @@ def read_column(name: str, table: Data, column: Hashable) -> Any:
         raise ValueError(f"{name} is not a table, so it has no column {column!r}.")
     if canonical(column) not in columns:
         raise ValueError(f"{name} has no column {column!r}, only {list_names(list(columns))}.")
-    title = f"Column {column!r} of {name}"
-    values = frames.wrap(title, columns[canonical(column)])
+    return read_entries(f"Column {column!r} of {name}", columns[canonical(column)])
+
+
+def read_entries(title: str, data: Data) -> Any:
+    """Ids or marks of any type as a 1-D array, with None or NaN for missing entries."""
+    if isinstance(data, list | tuple) and any(isinstance(entry, str) for entry in data):
+        data = np.fromiter(data, object, len(data))  # NumPy would turn a NaN among them into text
+    values = frames.wrap(title, data)
     if isinstance(values, nw.Series):
         nested = values.dtype.is_nested()
     else:

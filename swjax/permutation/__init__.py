@@ -1,1 +1,1 @@
-"""Labels, the sort-once kernels, and the step from statistics to a decision."""
+"""The permutation engine and its designs. Nothing here knows a statistic."""

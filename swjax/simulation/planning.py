@@ -9,10 +9,12 @@ from jax.sharding import Mesh
 from scipy.special import ndtri
 
 from swjax.devices import check_mesh
-from swjax.inputs import check_count, check_fixed_probability, check_key, is_traced
+from swjax.inputs import check_count, check_fixed_probability, check_key, is_plain, require
+from swjax.numerics import standard_promotion
+from swjax.permutation.plan import MOST_ROWS
 from swjax.results import short_repr
 from swjax.simulation.rates import Z_95, check_trial, wilson_interval
-from swjax.simulation.trials import Sampler, Test, Trial, run_trials
+from swjax.simulation.trials import Sampler, Test, Trial, run_trials, run_trials_plainly
 
 # Trials run in rounds, and a size is dropped once its power is this many errors from the target.
 _ROUND, _SETTLED_Z = 50, 4.0
@@ -46,6 +48,7 @@ class _Power(NamedTuple):
     high: float
 
 
+@standard_promotion
 def sample_size(
     key: jax.Array,
     sample: Sampler,
@@ -60,8 +63,9 @@ def sample_size(
 ) -> SampleSizeResult:
     """Find by simulation the ``n`` at which ``test`` has the ``target`` power on ``sample``.
 
-    The search assumes that power grows with n. It runs on the host and compiles once for each
-    size that it tries, so it cannot go inside ``jit``.
+    The search assumes that power grows with n. It runs on the host, so it cannot go inside
+    ``jit``. For each size it compiles only the sampler, and calls the test on each sample; with a
+    mesh it compiles whole trials, as ``power`` does.
 
     Args:
         key, sample, test, mesh, alpha: As for ``power``.
@@ -84,11 +88,12 @@ def sample_size(
         True
     """
     key, mesh = check_key(key), check_mesh(mesh)
+    require(is_plain(key), "sample_size runs on the host; call it outside jit and vmap.")
     target, num_trials = (
         check_fixed_probability("target", target),
         check_count("num_trials", num_trials),
     )
-    max_n = check_count("max_n", max_n, minimum=check_count("min_n", min_n))
+    max_n = check_count("max_n", max_n, check_count("min_n", min_n), MOST_ROWS)
     trial = check_trial(sample, test, min_n, alpha)
     needed = math.ceil(Z_95**2 * target / (1 - target))
     if num_trials < needed:
@@ -126,10 +131,11 @@ def _measure(
     size = -(-num_trials // -(-num_trials // _ROUND))  # equal rounds share one compilation
     rejected = 0
     for count in range(size, num_trials + size, size):
-        rejects = run_trials(key, trial, range(count - size, count), None, mesh)[1]
-        if is_traced(rejects):
-            raise ValueError("sample_size runs on the host; call it outside jit and vmap.")
-        rejected += int(np.sum(jax.device_get(rejects)))
+        numbers = range(count - size, count)
+        if mesh is None:
+            rejected += int(run_trials_plainly(key, trial, numbers)[1].sum())
+        else:
+            rejected += int(run_trials(key, trial, numbers, None, mesh)[1].sum())
         low, high = wilson_interval(rejected / count, count, _SETTLED_Z)
         if not low <= target <= high:
             break

@@ -1,8 +1,6 @@
 """How often a test rejects: its power, and its type I error."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -11,7 +9,9 @@ from jax.sharding import Mesh
 from jax.typing import ArrayLike
 
 from swjax.devices import check_mesh
-from swjax.inputs import check_count, check_fixed_probability, check_key
+from swjax.inputs import check_count, check_fixed_probability, check_function, check_key
+from swjax.numerics import namespace, standard_promotion
+from swjax.permutation.plan import MOST_ROWS
 from swjax.results import short_repr
 from swjax.simulation.trials import Sampler, Test, Trial, run_trials
 
@@ -48,6 +48,7 @@ class _TwoDraws:
         return self.draw(first, n), self.draw(second, n)
 
 
+@standard_promotion
 def power(
     key: jax.Array,
     sample: Sampler,
@@ -66,7 +67,8 @@ def power(
 
     Args:
         key: A PRNG key.
-        sample: A pure, traceable ``sample(key, n) -> (x, y)``.
+        sample: A pure, traceable ``sample(key, n) -> (x, y)``. If it returns ``(x, y, design)``,
+            the test gets that ``design``.
         test: A pure, traceable ``test(key, x, y)`` whose result has ``pvalue`` and ``reject``.
         n: The size handed to ``sample``.
         num_trials: How many data sets to draw and test.
@@ -76,7 +78,8 @@ def power(
             test may then return a bare p-value.
 
     Raises:
-        ValueError: If a trial's p-value is NaN. Under ``jit`` the rate is NaN instead.
+        ValueError: If the test refuses a trial, or its p-value is NaN. Under ``jit`` the rate
+            is NaN instead.
 
     Example:
         >>> import jax, swjax
@@ -115,7 +118,7 @@ def type_i_error(
         >>> bool(level.low <= 0.05)
         True
     """
-    sample = _TwoDraws(_check_function("draw", draw), type(draw))
+    sample = _TwoDraws(check_function("draw", draw), type(draw))
     return power(
         key, sample, test, n, num_trials=num_trials, batch_size=batch_size, mesh=mesh, alpha=alpha
     )
@@ -123,9 +126,9 @@ def type_i_error(
 
 def check_trial(sample: Sampler, test: Test, n: int, alpha: float | None) -> Trial:
     return Trial(
-        _check_function("sample", sample),
-        _check_function("test", test),
-        check_count("n", n),
+        check_function("sample", sample),
+        check_function("test", test),
+        check_count("n", n, maximum=MOST_ROWS),
         None if alpha is None else check_fixed_probability("alpha", alpha),
         (type(sample), type(test)),
     )
@@ -134,12 +137,14 @@ def check_trial(sample: Sampler, test: Test, n: int, alpha: float | None) -> Tri
 def wilson_interval(rate: ArrayLike, count: int, z: float = Z_95) -> tuple[jax.Array, jax.Array]:
     """Wilson's score interval, which keeps a width at rates of 0 and 1."""
 
-    def lower(rate: jax.Array) -> jax.Array:
+    xp = namespace(rate)
+
+    def lower(rate: Any) -> Any:
         # The smaller root of the score equation, in a form that is exactly 0 at a rate of 0.
-        spread = z * jnp.sqrt(rate * (1 - rate) / count + z**2 / (4 * count**2))
+        spread = z * xp.sqrt(rate * (1 - rate) / count + z**2 / (4 * count**2))
         return rate**2 / (rate + z**2 / (2 * count) + spread)
 
-    return lower(jnp.asarray(rate)), 1 - lower(1 - jnp.asarray(rate))
+    return lower(xp.asarray(rate)), 1 - lower(1 - xp.asarray(rate))
 
 
 @jax.jit
@@ -149,14 +154,3 @@ def _summarise(pvalues: jax.Array, rejects: jax.Array) -> RateResult:
     rate = jnp.where(count == total, 1, count.astype(pvalues.dtype) / total)
     rate = jnp.where(jnp.isnan(pvalues).any(), jnp.nan, rate)
     return RateResult(rate, *wilson_interval(rate, total), pvalues)
-
-
-def _check_function(name: str, function: Any) -> Callable:
-    if not callable(function):
-        raise ValueError(f"{name} must be a function, not {type(function).__name__}.")
-    # jit's cache needs a hash, which a dataclass or a module with array fields lacks.
-    try:
-        hash(function)
-    except TypeError:
-        return partial(function)
-    return function

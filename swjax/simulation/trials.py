@@ -1,21 +1,24 @@
 """Run independent trials in batches of bounded memory. Trial ``i`` depends on the key and ``i``."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import jaxprs_in_params
 from jax.sharding import Mesh
-from tqdm.auto import tqdm
 
-from swjax.devices import entered, map_over_devices, replicate
-from swjax.inputs import default_float, is_traced
+from swjax.devices import entered, map_over_devices, replicate, runs_on_cpu
+from swjax.footprint import footprint
+from swjax.inputs import MOST_VALUES, is_plain, require
+from swjax.numerics import default_float, is_traced, namespace
+from swjax.permutation.design import Design
+from swjax.progress import progress_bar
+from swjax.randomness import Purpose, private_key
 
 Sampler = Callable[[jax.Array, int], Any]
-Test = Callable[[jax.Array, Any, Any], Any]
+Test = Callable[..., Any]
 Outcomes = tuple[jax.Array, jax.Array]
 """A p-value and a decision for each trial."""
 
@@ -37,32 +40,46 @@ class Trial(NamedTuple):
 def run_trials(
     key: jax.Array, trial: Trial, numbers: range, batch_size: int | None, mesh: Mesh | None
 ) -> Outcomes:
-    """The outcomes of the trials with these numbers. A concrete NaN p-value raises an error."""
+    """The outcomes of these trials, each compiled as a whole. A concrete NaN raises an error."""
     count, devices = len(numbers), 1 if mesh is None else mesh.size
-    batch_size = min(batch_size or _batch_that_fits(key, trial, mesh), -(-count // devices))
+    batch_size = _size_batch(key, trial, mesh, batch_size, -(-count // devices))
     # The last trial is repeated to fill the last batch, so that one compilation serves.
     padded = np.pad(np.array(numbers, np.uint32), (0, -count % (devices * batch_size)), "edge")
-    batches = padded.reshape(-1, devices, batch_size)
-    key = replicate(mesh, key)
+    batches, shared_key = padded.reshape(-1, devices, batch_size), replicate(mesh, key)
 
     def run(batch: Any) -> Outcomes:
         with entered(mesh):
-            return _run_batch(key, batch, trial, mesh)
+            return _run_batch(shared_key, batch, trial, mesh)
 
     finished = []
-    # `disable=None` hides the bar from pipes and logs, and `delay` from short runs.
-    with tqdm(total=count, unit="trial", desc=f"n={trial.n}", disable=None, delay=2) as bar:
+    with progress_bar(count, "trial", f"n={trial.n}") as bar:
         for batch in batches:
             outcomes = run(batch)
             if is_traced(outcomes):  # under the caller's jit or vmap the loop belongs to XLA
                 pvalues, rejects = jax.lax.map(run, batches)
                 return pvalues.ravel()[:count], rejects.ravel()[:count]
-            finished.append(jax.device_get(outcomes))
-            _require_pvalues(finished[-1][0], batch.ravel())
+            pvalues, rejects = map(np.array, outcomes)
+            # Compiled code can neither say what is wrong nor change to float64. A plain call can.
+            for index in np.flatnonzero(np.isnan(pvalues)):
+                pvalues[index], rejects[index] = _run_plainly(key, batch.flat[index], trial)
+            finished.append((pvalues, rejects))
             bar.update(min(batch.size, count - (len(finished) - 1) * batch.size))
-    pvalues, rejects = (
-        jnp.asarray(np.concatenate(part)[:count]) for part in zip(*finished, strict=True)
-    )
+    pvalues, rejects = (np.concatenate(part)[:count] for part in zip(*finished, strict=True))
+    return pvalues, rejects
+
+
+def run_trials_plainly(key: jax.Array, trial: Trial, numbers: range) -> Outcomes:
+    """The same outcomes, from a plain call of the test on each sample.
+
+    Only the sampler is compiled for this n, since swjax's tests share their size classes.
+    """
+    _size_batch(key, trial._replace(test=_no_test, alpha=0.5), None, 1, 1)
+    outcomes = []
+    with progress_bar(len(numbers), "trial", f"n={trial.n}") as bar:
+        for number in numbers:
+            outcomes.append(_run_plainly(key, np.uint32(number), trial))
+            bar.update()
+    pvalues, rejects = map(np.array, zip(*outcomes, strict=True))
     return pvalues, rejects
 
 
@@ -79,57 +96,93 @@ def _run_batch(key: jax.Array, batch: jax.Array, trial: Trial, mesh: Mesh | None
 
 @partial(jax.jit, static_argnames="trial")
 def _run_one(key: jax.Array, number: jax.Array, trial: Trial) -> Outcomes:
-    data_key, test_key = jax.random.split(jax.random.fold_in(key, number))
     try:
-        samples = trial.sample(data_key, trial.n)
-        if not isinstance(samples, tuple | list) or len(samples) != 2:
-            raise ValueError("sample(key, n) must return a pair (x, y).")
-        if not is_traced(samples):
-            raise ValueError(
-                "The sampler ignores its key, so every trial would see the same data. Draw with "
-                "jax.random, or wrap NumPy code in jax.pure_callback."
-            )
-        result = trial.test(test_key, *samples)
+        return _test(trial, *_draw(key, number, trial))
     except (jax.errors.TracerArrayConversionError, jax.errors.ConcretizationTypeError) as error:
         raise ValueError(
             "The sampler and the test must be traceable by JAX. Wrap NumPy or SciPy code in "
             "jax.pure_callback, as docs/simulation.md shows."
         ) from error
-    return _read_result(result, trial.alpha)
 
 
-def _read_result(result: Any, alpha: float | None) -> Outcomes:
+def _run_plainly(key: jax.Array, number: Any, trial: Trial) -> Outcomes:
+    drawn = _draw_compiled(key, number, trial._replace(test=_no_test))
+    require(is_plain(drawn), "sample_size runs on the host; call it outside jit and vmap.")
+    try:
+        pvalue, reject = _test(trial, *drawn)
+    except ValueError as error:
+        raise ValueError(
+            f"The p-value of trial {number} is NaN, or has no value: {error}"
+        ) from error
+    require(not np.isnan(pvalue), f"The p-value of trial {number} is NaN.")
+    return pvalue, reject
+
+
+def _draw(key: jax.Array, number: jax.Array, trial: Trial) -> tuple[jax.Array, Any]:
+    """The test's key, and what the sampler returns."""
+    key = jax.random.fold_in(private_key(key, Purpose.SIMULATION), number)
+    data_key, test_key = jax.random.split(key)
+    drawn = trial.sample(data_key, trial.n)
+    is_sequence = isinstance(drawn, tuple | list)
+    if not is_sequence or len(drawn) - isinstance(drawn[-1], Design) != 2:
+        raise ValueError("sample(key, n) must return a pair (x, y), or (x, y, design).")
+    if not is_traced(drawn):
+        raise ValueError(
+            "The sampler ignores its key, so every trial would see the same data. Draw with "
+            "jax.random, or wrap NumPy code in jax.pure_callback."
+        )
+    return test_key, drawn
+
+
+_draw_compiled = jax.jit(_draw, static_argnames="trial")
+
+
+def _no_test(key: jax.Array, x: Any, y: Any, design: Any = None) -> float:
+    return 1.0
+
+
+def _test(trial: Trial, key: jax.Array, drawn: Any) -> Outcomes:
+    options = {"design": drawn[2]} if len(drawn) == 3 else {}
+    result, alpha = trial.test(key, *drawn[:2], **options), trial.alpha
     if alpha is None and not (hasattr(result, "pvalue") and hasattr(result, "reject")):
         raise ValueError(
             "test must return a result with `pvalue` and `reject`. For a test that gives only "
             "a p-value, pass alpha."
         )
-    pvalue = jnp.asarray(getattr(result, "pvalue", result), default_float())
+    pvalue = getattr(result, "pvalue", result)
+    xp = namespace(pvalue)
+    pvalue = xp.asarray(pvalue, default_float())
     if pvalue.ndim:
         raise ValueError(f"test must return one p-value, not shape {pvalue.shape}.")
-    return pvalue, jnp.asarray(result.reject, bool) if alpha is None else pvalue <= alpha
+    if alpha is None:
+        return pvalue, xp.asarray(result.reject, bool)
+    return xp.where(_can_reach(alpha, result), pvalue, xp.nan), pvalue <= alpha
 
 
-def _require_pvalues(pvalues: np.ndarray, numbers: np.ndarray) -> None:
-    if np.isnan(pvalues).any():
-        raise ValueError(
-            f"The p-value of trial {numbers[np.isnan(pvalues).argmax()]} is NaN: the sampler gave "
-            "a NaN or an infinity, or the test refused the data."
-        )
+def _can_reach(alpha: float, result: Any) -> Any:
+    """Refuse too few permutations. A tiny sample, whose splits are all listed, has power 0."""
+    null = getattr(result, "null_distribution", None)
+    if null is None or alpha * (len(null) + 1) > 1 - 1e-6:
+        return True
+    xp = namespace(null)
+    return require(
+        xp.asarray(null)[0] == xp.asarray(result.statistic),
+        f"With {len(null)} permutations the test could never reject at alpha={alpha:g}. Give it "
+        f"num_permutations of at least {int(np.ceil(1 / alpha)) - 1}.",
+    )
 
 
-def _batch_that_fits(key: jax.Array, trial: Trial, mesh: Mesh | None) -> int:
-    """Size a batch from the largest array in one trial, which tracing shows without compiling."""
-    platform = jax.default_backend() if mesh is None else mesh.devices.flat[0].platform
-    budget = _CPU_BATCH_BYTES if platform == "cpu" else _ACCELERATOR_BATCH_BYTES
-    jaxpr = jax.make_jaxpr(lambda key: _run_one(key, jnp.uint32(0), trial))(key).jaxpr
-    return min(max(1, budget // max(_array_bytes(jaxpr))), _LARGEST_BATCH)
-
-
-def _array_bytes(jaxpr: Any) -> Iterator[int]:
-    for equation in jaxpr.eqns:
-        for variable in equation.outvars:
-            if isinstance(variable.aval, jax.core.ShapedArray):
-                yield variable.aval.size * variable.aval.dtype.itemsize
-        for inner in jaxprs_in_params(equation.params):
-            yield from _array_bytes(inner)
+def _size_batch(
+    key: jax.Array, trial: Trial, mesh: Mesh | None, wanted: int | None, most: int
+) -> int:
+    """Size a batch from the largest array in one trial, and refuse one that no memory holds."""
+    largest = footprint(lambda key: _run_one(key, np.uint32(0), trial), key).largest
+    on_cpu = runs_on_cpu() if mesh is None else mesh.devices.flat[0].platform == "cpu"
+    budget = _CPU_BATCH_BYTES if on_cpu else _ACCELERATOR_BATCH_BYTES
+    size = min(wanted or min(max(1, budget // largest), _LARGEST_BATCH), most)
+    require(
+        size * largest <= 8 * MOST_VALUES,
+        f"{size:,} trial(s) at n={trial.n:,} would make an array of {size * largest:,} bytes, but "
+        f"the limit is {8 * MOST_VALUES:,}. Use a smaller n or batch_size.",
+    )
+    return size

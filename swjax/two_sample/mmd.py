@@ -1,20 +1,30 @@
 """The maximum mean discrepancy test of Gretton et al. (2012), calibrated by permutation."""
 
+from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from swjax.inputs import Data, Pool, check_choice, check_key, check_positive, pool_samples
-from swjax.numerics import float_bits, matmul
-from swjax.permutation.decision import TwoSampleResult, decide
-from swjax.permutation.labels import Splits, plan_splits
-from swjax.two_sample.pairwise import map_splits, require_few_rows, sum_over_features
+from swjax.inputs import Data, check_choice, check_positive
+from swjax.labels import Labels
+from swjax.numerics import matmul, standard_promotion
+from swjax.permutation.decision import TwoSampleResult
+from swjax.permutation.design import Design
+from swjax.permutation.engine import run_test
+from swjax.permutation.plan import plan_test
+from swjax.permutation.statistic import Evaluation, Shuffled, Statistic
+from swjax.sorting import median_of_positive
+from swjax.two_sample.pairwise import ADVICE, squared_distances
 
 MAX_ROWS = 10_000
+# Rows are under 1 in size. Raised by this, their squares use the whole range of float32.
+_HEADROOM = 2.0**48
 
 
+@standard_promotion
 def mmd_test(
     key: jax.Array,
     x: Data,
@@ -24,6 +34,8 @@ def mmd_test(
     bandwidth: ArrayLike | None = None,
     alpha: ArrayLike = 0.05,
     num_permutations: int = 999,
+    design: Design | None = None,
+    stop_after: int | None = None,
 ) -> TwoSampleResult:
     """Test whether ``x`` and ``y`` come from one distribution, by the plug-in MMD².
 
@@ -34,68 +46,79 @@ def mmd_test(
             for exp(-‖x-y‖/h), with Euclidean norms.
         bandwidth: h, in the data's units. By default the median of the positive distances
             between pooled rows.
-        alpha: The level.
-        num_permutations: How many random splits to draw.
+        alpha, num_permutations, design, stop_after: As for ``sw_test``.
 
     Example:
         >>> import jax, swjax
         >>> swjax.mmd_test(jax.random.key(0), [1, 1, 1, 1], [3, 3, 3, 3], kernel="linear")
         TwoSampleResult(statistic=4, pvalue=0.02857, reject=True, ...)
     """
-    key, pool = check_key(key), pool_samples(x, y)
     kernel = check_choice("kernel", kernel, ("linear", "gaussian", "laplace"))
-    require_few_rows("mmd_test", pool, MAX_ROWS)
-    splits, alpha = plan_splits(pool.n, pool.m, num_permutations, alpha)
-    if bandwidth is not None:
-        if kernel == "linear":
-            raise ValueError("The linear kernel has no bandwidth; leave it out.")
-        bandwidth = pool.normalise(check_positive("bandwidth", bandwidth))
-    return _mmd_test(key, pool, bandwidth, alpha, splits, kernel)
-
-
-@partial(jax.jit, static_argnames=("splits", "kernel"))
-def _mmd_test(
-    key: jax.Array,
-    pool: Pool,
-    bandwidth: jax.Array | None,
-    alpha: ArrayLike,
-    splits: Splits,
-    kernel: str,
-) -> TwoSampleResult:
-    gram = _gram(pool.points, kernel, bandwidth)
-    # The weights sum to zero, so centring changes no statistic; it keeps the partial sums small.
-    means = gram.mean(axis=0, keepdims=True)
-    gram = gram - means - means.T + means.mean()
-
-    def squared_mmd(a: jax.Array, b: jax.Array) -> jax.Array:
-        return jnp.maximum(matmul(matmul(a - b, gram), a - b), 0)
-
-    statistics = map_splits(squared_mmd, splits.packed(key), splits, gram.dtype)
-    sum_error = 8 * jnp.abs(gram).mean() * (1 / pool.n + 1 / pool.m) ** 0.5
-    tolerance = jnp.finfo(gram.dtype).eps * (sum_error + 32 * statistics[0])
-    restore = partial(pool.restore, degree=2 if kernel == "linear" else 0)
-    return decide(statistics, alpha, tolerance=tolerance, exact=splits.exact, restore=restore)
-
-
-def _gram(points: jax.Array, kernel: str, bandwidth: jax.Array | None) -> jax.Array:
-    """The kernel between all rows, up to a constant."""
+    if kernel == "linear" and bandwidth is not None:
+        raise ValueError("The linear kernel has no bandwidth; leave it out.")
+    plan = plan_test(
+        key, x, y, design, alpha, num_permutations, stop_after,
+        others=bandwidth, max_rows=MAX_ROWS, advice=ADVICE,
+    )  # fmt: skip
+    pool = plan.pool()
+    run = partial(run_test, plan, rows=pool.rows, strained=pool.strained)
     if kernel == "linear":
-        points = points - points.mean(axis=0, keepdims=True)
-        return matmul(points, points.T)
-    # In units of a typical row, so that one huge value cannot make the others' squares vanish.
-    unit = jnp.maximum(_median_of_positive(jnp.abs(points).max(axis=1)), 1e-37)
-    points = jnp.clip(points / unit, -1e16, 1e16)
-    distances = jnp.sqrt(sum_over_features(jnp.square, points, points))
-    width = _median_of_positive(distances) if bandwidth is None else bandwidth / unit
-    scaled = distances / jnp.maximum(width, jnp.finfo(points.dtype).tiny)
-    # Less 1, so that a wide kernel keeps its digits.
-    return jnp.expm1(-(scaled**2) / 2 if kernel == "gaussian" else -scaled)
+        return run(MeanGap(pool.dim), restore=lambda gaps: pool.restore(gaps) ** 2)
+    if bandwidth is not None:
+        bandwidth = pool.normalise(check_positive("bandwidth", bandwidth))
+    return run(SquaredMMD(kernel), settings=bandwidth)
 
 
-def _median_of_positive(distances: jax.Array) -> jax.Array:
-    """0 if none is positive, where any bandwidth gives the same kernel."""
-    # Non-negative floats are in the order of their bits, and integers sort faster.
-    ordered = jnp.sort(float_bits(distances).ravel(), stable=False)
-    middle = jnp.sum(ordered == 0) + distances.size - 1
-    pair = ordered.at[jnp.stack([middle // 2, (middle + 1) // 2])].get(mode="clip")
-    return pair.view(distances.dtype).mean()
+@dataclass(frozen=True)
+class SquaredMMD(Statistic):
+    """The quadratic form of the kernel matrix in the difference of the two measures."""
+
+    kernel: str
+    degree = 2.0
+
+    def prepare(self, key: jax.Array, pooled: Shuffled, bandwidth: Any) -> tuple[jax.Array, ...]:
+        rows, both = pooled.rows * _HEADROOM, pooled.real[:, None] & pooled.real
+        distances = jnp.where(both, jnp.sqrt(squared_distances(rows, rows)), 0)
+        width = median_of_positive(distances) if bandwidth is None else bandwidth * _HEADROOM
+        scaled = distances / jnp.maximum(width, jnp.finfo(rows.dtype).tiny)
+        # Less 1, so that a wide kernel keeps its digits.
+        gram = jnp.expm1(-(scaled**2) / 2 if self.kernel == "gaussian" else -scaled)
+        # The weights sum to zero, so centring changes no statistic; it keeps partial sums small.
+        count = pooled.real.sum().astype(rows.dtype)
+        means = gram.sum(axis=0) / count
+        gram = jnp.where(both, gram - means - means[:, None] + means.sum() / count, 0)
+        return gram, jnp.abs(gram).sum() / count**2
+
+    def evaluate(self, state: tuple[jax.Array, ...], labels: Labels) -> Evaluation:
+        gram, typical = state
+        signed = jnp.subtract(*labels.weights(gram.dtype))
+        values = jnp.maximum(jnp.sum(signed * matmul(gram, signed), axis=0), 0)
+        sum_error = 8 * typical * (1 / labels.n[0] + 1 / labels.m[0]) ** 0.5
+        return Evaluation(values, jnp.finfo(gram.dtype).eps * (sum_error + 32 * values[0]))
+
+    def nanoseconds(self, size: int) -> float:
+        return size**2 / 30
+
+
+@dataclass(frozen=True)
+class MeanGap(Statistic):
+    """The distance between the means, whose square is the linear kernel's MMD²."""
+
+    dim: int
+    degree = 1.0
+
+    def prepare(self, key: jax.Array, pooled: Shuffled, settings: None) -> tuple[jax.Array, ...]:
+        rows = jnp.where(pooled.real[:, None], pooled.rows - pooled.rows[0], 0)
+        return rows.T, jnp.sqrt(jnp.sum(pooled.rows**2) / pooled.real.sum())
+
+    def evaluate(self, state: tuple[jax.Array, ...], labels: Labels) -> Evaluation:
+        columns, typical = state
+        gaps = matmul(columns, jnp.subtract(*labels.weights(columns.dtype)))
+        values = jnp.linalg.norm(gaps, axis=0)
+        return Evaluation(values, jnp.finfo(values.dtype).eps * (4 * typical + 16 * values[0]))
+
+    def nanoseconds(self, size: int) -> float:
+        return size * (3 + self.dim / 30)
+
+    def values_held(self, size: int) -> int:
+        return max(size, self.dim)

@@ -1,6 +1,8 @@
 """The projected Wasserstein test of Wang, Gao and Xie (2021), calibrated by permutation."""
 
+from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -8,18 +10,33 @@ import optax
 from jax.typing import ArrayLike
 
 from swjax.directions import orthogonal_directions
-from swjax.inputs import Data, Pool, check_count, check_fixed_probability, check_key, pool_samples
-from swjax.numerics import matmul
-from swjax.permutation.decision import TwoSampleResult, decide
-from swjax.permutation.labels import Splits, plan_splits
-from swjax.two_sample.pairwise import map_splits, require_few_rows, sum_over_features
+from swjax.inputs import (
+    Data,
+    capacity_for,
+    check_count,
+    check_fixed_probability,
+    on_host,
+    require,
+    working_in,
+)
+from swjax.labels import Labels
+from swjax.numerics import is_traced, matmul, standard_promotion
+from swjax.permutation.decision import TwoSampleResult
+from swjax.permutation.design import Design
+from swjax.permutation.engine import run_test
+from swjax.permutation.holdout import Seats, assign_seats, seat_rows
+from swjax.permutation.layout import Layout
+from swjax.permutation.plan import Plan, plan_test
+from swjax.permutation.statistic import Evaluation, Shuffled, Statistic
+from swjax.two_sample.pairwise import ADVICE, squared_distances
 
-MAX_ROWS = 4_000
+MAX_ROWS, _MAX_RANK = 4_000, 1024
 _FIT_STEPS, _SINKHORN_STEPS = 40, 20
 # The largest cost over the entropy weight: as sharp as keeps float32's scalings finite.
 _SHARPNESS = 64
 
 
+@standard_promotion
 def projected_wasserstein_test(
     key: jax.Array,
     x: Data,
@@ -29,6 +46,8 @@ def projected_wasserstein_test(
     train_fraction: float = 0.5,
     alpha: ArrayLike = 0.05,
     num_permutations: int = 999,
+    design: Design | None = None,
+    stop_after: int | None = None,
 ) -> TwoSampleResult:
     """Fit a projection on part of the data, and test the rest by its transport cost there.
 
@@ -39,9 +58,8 @@ def projected_wasserstein_test(
         key: A PRNG key, for the split, the starting frame and the permutations.
         x, y: Samples of shape (n, d) and (m, d), with n + m at most 4,000.
         rank: The dimension to project to, or d if that is smaller.
-        train_fraction: The share of each sample, drawn at random, that fits the projection.
-        alpha: The level.
-        num_permutations: How many random splits to draw.
+        train_fraction: The share of each sample's units that fits the projection.
+        alpha, num_permutations, design, stop_after: As for ``sw_test``.
 
     Example:
         >>> import jax, swjax
@@ -49,56 +67,90 @@ def projected_wasserstein_test(
         >>> bool(swjax.projected_wasserstein_test(jax.random.key(0), x, y + 1).reject)
         True
     """
-    key, pool = check_key(key), pool_samples(x, y)
-    rank = min(check_count("rank", rank), pool.dim)
+    rank = check_count("rank", rank, maximum=_MAX_RANK)
     fraction = check_fixed_probability("train_fraction", train_fraction)
-    require_few_rows("projected_wasserstein_test", pool, MAX_ROWS)
-    held_out = _held_out("x", pool.n, fraction), _held_out("y", pool.m, fraction)
-    splits, alpha = plan_splits(*held_out, num_permutations, alpha)
-    return _projected_test(key, pool, alpha, splits, rank)
-
-
-def _held_out(name: str, size: int, fraction: float) -> int:
-    train = round(fraction * size)
-    if not 0 < train < size:
-        raise ValueError(
-            f"{name} is too small to split: train_fraction={fraction:g} of its {size} rows leaves "
-            "one part empty. Use sw_test, which holds no data out."
-        )
-    return size - train
-
-
-@partial(jax.jit, static_argnames=("splits", "rank"))
-def _projected_test(
-    key: jax.Array, pool: Pool, alpha: ArrayLike, splits: Splits, rank: int
-) -> TwoSampleResult:
-    x_key, y_key, frame_key, label_key = jax.random.split(key, 4)
-    x, y = jax.random.permutation(x_key, pool.x), jax.random.permutation(y_key, pool.y)
-    start = orthogonal_directions(frame_key, rank, pool.dim).T
-    frame = _fit_frame(start, x[splits.n :], y[splits.m :])
-
-    held_out = matmul(jnp.concatenate([x[: splits.n], y[: splits.m]]), frame)
-    costs = sum_over_features(jnp.square, held_out, held_out)
-    kernel = _gibbs_kernel(costs)
-    statistics = map_splits(
-        partial(_transport_cost, costs, kernel), splits.packed(label_key), splits, costs.dtype
+    plan = plan_test(
+        key, x, y, design, alpha, num_permutations, stop_after, max_rows=MAX_ROWS, advice=ADVICE
     )
-    # Each Sinkhorn step adds its own rounding.
-    tolerance = jnp.finfo(costs.dtype).eps * (256 * statistics[0] + 8 * costs.mean())
+    pool, layout = plan.pool(power=2), plan.layout.padded(plan.capacity)
+    seats = assign_seats(layout, fraction)
+    can_split = require(
+        seats.train_x.any() & seats.train_y.any() & (seats.held.count() > 1),
+        f"x or y is too small to split: train_fraction={fraction:g} leaves one part with no rows "
+        "of both samples to compare. Use sw_test, which holds no data out.",
+    )
+    plan = plan._replace(valid=plan.valid & can_split).with_layout(seats.held)
+
+    room = tuple(_room_for(plan, mask) for mask in (seats.train_x, seats.train_y, seats.held.real))
+    with working_in(pool.rows.dtype):
+        arguments = on_host((plan.key, pool.rows, layout, seats))
+        rows, held_out = on_host(_fit_and_project(*arguments, min(rank, pool.dim), room))
     restore = partial(pool.restore, degree=2)
-    return decide(statistics, alpha, tolerance=tolerance, exact=splits.exact, restore=restore)
+    plan = plan._replace(layout=held_out)
+    return run_test(plan, EntropicCost(), rows, restore=restore, strained=pool.strained)
 
 
-def _fit_frame(start: jax.Array, x: jax.Array, y: jax.Array) -> jax.Array:
-    """Raise the transport cost over orthonormal (d, rank) frames."""
-    a, b = (jnp.full(len(rows), 1 / len(rows), rows.dtype) for rows in (x, y))
+@dataclass(frozen=True)
+class EntropicCost(Statistic):
+    """The cost of the Sinkhorn plan between the two sides of a split."""
+
+    degree = 1.0  # between one law's samples it falls more slowly than a squared length
+
+    def prepare(self, key: jax.Array, pooled: Shuffled, settings: None) -> tuple[jax.Array, ...]:
+        costs = squared_distances(pooled.rows, pooled.rows)
+        mean = jnp.mean(costs, where=pooled.real[:, None] & pooled.real)
+        return costs, _gibbs_kernel(costs), mean
+
+    def evaluate(self, state: tuple[jax.Array, ...], labels: Labels) -> Evaluation:
+        costs, kernel, mean = state
+        values = _transport_cost(costs, kernel, *labels.weights(costs.dtype))
+        # Each Sinkhorn step adds its own rounding.
+        return Evaluation(values, jnp.finfo(costs.dtype).eps * (256 * values[0] + 8 * mean))
+
+    def nanoseconds(self, size: int) -> float:
+        return 2 * _SINKHORN_STEPS * size**2 / 30
+
+
+def _room_for(plan: Plan, seats: Any) -> int:
+    """A capacity that holds the rows in these seats."""
+    unknown = is_traced(seats) or plan.scheme.clustered
+    return plan.capacity if unknown else capacity_for(int(seats.sum()), plan.plain)
+
+
+@partial(jax.jit, static_argnames=("rank", "room"))
+def _fit_and_project(
+    key: jax.Array, rows: jax.Array, layout: Layout, seats: Seats, rank: int, room: tuple[int, ...]
+) -> tuple[jax.Array, Layout]:
+    """The held-out rows in the frame that the others fit, and their layout."""
+    seat = seat_rows(key, layout, seats)
+
+    def gather(chosen: jax.Array, size: int) -> tuple[jax.Array, jax.Array]:
+        """The rows in these seats, padded with copies so that no distance is new."""
+        chosen = layout.real & chosen[seat]
+        index = jnp.argsort(~chosen)[:size]
+        return jnp.where(chosen[index], index, index[0]), chosen[index]
+
+    (x, in_x), (y, in_y), (held, real) = map(
+        gather, (seats.train_x, seats.train_y, seats.held.real), room
+    )
+    start = orthogonal_directions(key, rank, rows.shape[1]).T.astype(rows.dtype)
+    a, b = (mask[:, None] / mask.sum().astype(rows.dtype) for mask in (in_x, in_y))
+    frame = _fit_frame(start, rows[x], rows[y], a, b)
+    units = seats.held.remaining[: len(held)], seats.held.quota[: len(held)]
+    return matmul(rows[held], frame), Layout(real, seats.held.unit[seat[held]], *units)
+
+
+def _fit_frame(
+    start: jax.Array, x: jax.Array, y: jax.Array, a: jax.Array, b: jax.Array
+) -> jax.Array:
+    """Raise the transport cost between x and y, weighted by a and b, over orthonormal frames."""
     optimizer = optax.sgd(optax.linear_schedule(2.0, 0.2, _FIT_STEPS))
 
     def loss(frame: jax.Array) -> jax.Array:
-        costs = sum_over_features(jnp.square, matmul(x, frame), matmul(y, frame))
+        costs = squared_distances(matmul(x, frame), matmul(y, frame))
         # At the best plan only the costs move. The logarithm frees the step size from units.
         cost = _transport_cost(costs, _gibbs_kernel(jax.lax.stop_gradient(costs)), a, b)
-        return -jnp.log(cost + 1e-30)
+        return -jnp.log(cost[0] + 1e-30)
 
     def step(_: jax.Array, state: tuple) -> tuple:
         frame, optimizer_state = state
@@ -113,11 +165,11 @@ def _gibbs_kernel(costs: jax.Array) -> jax.Array:
 
 
 def _transport_cost(costs: jax.Array, kernel: jax.Array, a: jax.Array, b: jax.Array) -> jax.Array:
-    """The cost of the plan between weights a and b after a fixed number of Sinkhorn steps."""
+    """The cost of the plan between each column of a and of b, after a fixed number of steps."""
 
     def step(_: jax.Array, scalings: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         u = a / matmul(kernel, scalings[1])
-        return u, b / matmul(u, kernel)
+        return u, b / matmul(kernel.T, u)
 
     u, v = jax.lax.fori_loop(0, _SINKHORN_STEPS, step, (a, b))
-    return matmul(matmul(u, kernel * costs), v)
+    return jnp.sum(u * matmul(kernel * costs, v), axis=0)

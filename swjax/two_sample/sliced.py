@@ -1,7 +1,8 @@
 """The sliced Wasserstein permutation test: Algorithm 1 of Tran and Schreuder (2026)."""
 
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,20 +10,25 @@ import numpy as np
 from jax.sharding import Mesh
 from jax.typing import ArrayLike
 
-from swjax.devices import check_mesh, entered, replicate
-from swjax.directions import check_directions, uniform_directions
-from swjax.inputs import Data, Pool, check_count, check_exponent, check_key, is_traced, pool_samples
-from swjax.permutation.decision import TwoSampleResult, decide
-from swjax.permutation.kernel import sliced_distances
-from swjax.permutation.labels import Splits, plan_splits
-from swjax.permutation.statistics import cost_in_user_units
+from swjax.devices import check_mesh, map_over_devices
+from swjax.directions import MOST_DIRECTIONS, check_directions
+from swjax.inputs import Data, Pool, check_count, check_exponent
+from swjax.labels import Labels
+from swjax.numerics import default_float, namespace, norm, standard_promotion
+from swjax.permutation.decision import TwoSampleResult
+from swjax.permutation.design import Design
+from swjax.permutation.engine import run_test
+from swjax.permutation.plan import plan_test
+from swjax.permutation.statistic import Evaluation, Shuffled, SummedStatistic
+from swjax.randomness import Purpose, private_key
+from swjax.wasserstein.kernel import Kernel, sliced_norms, slices_in_block
+from swjax.wasserstein.statistics import cost_in_user_units
 
 # docs/benchmarks.md has the measurements behind these two.
 FEWEST_PROJECTIONS, MOST_PROJECTIONS = 256, 1024
-# A row this many times farther out than the central ones can hide them in a sum of squares.
-_FLOAT32_RANGE, _FLOAT64_RANGE = 300, 1e8
 
 
+@standard_promotion
 def sw_test(
     key: jax.Array,
     x: Data,
@@ -34,6 +40,8 @@ def sw_test(
     mesh: Mesh | None = None,
     alpha: ArrayLike = 0.05,
     num_permutations: int = 999,
+    design: Design | None = None,
+    stop_after: int | None = None,
 ) -> TwoSampleResult:
     """Test whether ``x`` and ``y`` come from one distribution, by their sliced Wasserstein cost.
 
@@ -51,103 +59,107 @@ def sw_test(
         mesh: Devices to spread the directions over.
         alpha: The level.
         num_permutations: How many random splits to draw.
+        design: How the rows depend on each other, if they do.
+        stop_after: Stop once this many splits reach the observed statistic.
 
     Example:
         >>> import jax, swjax
         >>> swjax.sw_test(jax.random.key(0), range(20), range(100, 120), num_permutations=99)
         TwoSampleResult(statistic=1e+04, pvalue=0.01, reject=True, ...)
     """
-    key, p, pool = check_key(key), check_exponent(p), pool_samples(x, y)
-    splits, alpha = plan_splits(pool.n, pool.m, num_permutations, alpha)
+    p, mesh = check_exponent(p), check_mesh(mesh)
+    plan = plan_test(key, x, y, design, alpha, num_permutations, stop_after, others=directions)
+    pool = plan.pool(power=p)
     if directions is None:
-        count = _count(pool, num_projections)
+        count, most = _number_to_draw(pool, num_projections)
     else:
-        directions = check_directions(directions, pool.dim)
-        count = len(directions)
+        directions = check_directions(directions, pool.dim, plan.pair.names).astype(pool.rows.dtype)
+        count = most = len(directions)
         if num_projections not in (None, count):
             raise ValueError(f"num_projections is {num_projections}, but directions has {count}.")
-    mesh = check_mesh(mesh)
-    with entered(mesh):
-        result = _sw_test(*replicate(mesh, (key, pool, directions, alpha)), count, splits, p, mesh)
-    if is_traced(result) or not _lost_in_rounding(
-        pool, result.null_distribution, result.statistic, _FLOAT32_RANGE
-    ):
-        return result
-    drawn = _draw(key, directions, count, pool.dim, splits)
-    return _again_in_float64(x, y, pool, drawn, alpha, splits, p)
+    if pool.rows.dtype != default_float():
+        mesh = None  # the gate chose float64, which runs on the CPU
 
-
-def _count(pool: Pool, num_projections: int | None) -> int:
-    if num_projections is None:
-        num_projections = min(max(min(pool.n, pool.m), FEWEST_PROJECTIONS), MOST_PROJECTIONS)
-    count = check_count("num_projections", num_projections)
-    return count if pool.dim > 1 else 1
-
-
-@partial(jax.jit, static_argnames=("count", "splits", "p", "mesh"))
-def _sw_test(
-    key: jax.Array,
-    pool: Pool,
-    directions: jax.Array | None,
-    alpha: ArrayLike,
-    count: int,
-    splits: Splits,
-    p: float,
-    mesh: Mesh | None,
-) -> TwoSampleResult:
-    distances, tolerance = _distances(
-        pool, *_draw(key, directions, count, pool.dim, splits), p, mesh
+    share = -(-most // (1 if mesh is None else mesh.size))
+    statistic = SlicedDistance(Kernel(p, plan.equal_sizes and p != 1, share), pool.dim, mesh)
+    return run_test(
+        plan,
+        statistic,
+        pool.rows,
+        (directions, namespace(count).int32(count)),
+        restore=partial(cost_in_user_units, pool, p),
+        strained=pool.strained,
+        mesh=mesh,
     )
-    restore = partial(cost_in_user_units, pool, p)
-    return decide(distances, alpha, tolerance=tolerance, exact=splits.exact, restore=restore)
 
 
-def _draw(
-    key: jax.Array, directions: jax.Array | None, count: int, dim: int, splits: Splits
-) -> tuple[jax.Array, jax.Array]:
-    direction_key, label_key = jax.random.split(key)
-    if directions is None:
-        directions = uniform_directions(direction_key, count, dim)
-    return directions, splits.packed(label_key)
+def _number_to_draw(pool: Pool, wanted: int | None) -> tuple[Any, int]:
+    """How many directions, and the most that this size class can have."""
+    if wanted is not None:
+        wanted = check_count("num_projections", wanted, maximum=MOST_DIRECTIONS)
+    if pool.dim == 1 or wanted is not None:
+        return (wanted, wanted) if wanted and pool.dim > 1 else (1, 1)
+    limits = FEWEST_PROJECTIONS, MOST_PROJECTIONS
+    smaller = namespace(pool.in_x).minimum(pool.n, pool.m)
+    return smaller.clip(*limits), int(np.clip(len(pool.rows) // 2, *limits))
 
 
-@partial(jax.jit, static_argnames=("p", "mesh"))
-def _distances(
-    pool: Pool, directions: jax.Array, labels: jax.Array, p: float, mesh: Mesh | None
-) -> tuple[jax.Array, jax.Array]:
-    """SW_p for each split, and its rounding error."""
-    distances = sliced_distances(pool.points, directions, labels, pool.n, p, mesh)
-    # Rounding moves each projection by a share of its size, and the sums by a share of theirs.
-    size = jnp.sqrt(jnp.sum((directions**2).mean(axis=0) * (pool.points**2).mean(axis=0)))
-    return distances, jnp.finfo(distances.dtype).eps * (2 * size + 16 * distances[0])
+class _State(NamedTuple):
+    rows: jax.Array
+    directions: jax.Array  # or the key that they come from
+    count: jax.Array
+    typical_slice: jax.Array
 
 
-def _lost_in_rounding(pool: Pool, null: Any, observed: Any, widest: float) -> bool:
-    """Whether many splits tie because far rows drown the rest, not because values repeat."""
-    if np.sum(np.asarray(null) == np.asarray(observed)) <= 2:
-        return False
-    sizes = np.abs(np.concatenate([pool.x, pool.y])).max(axis=1)
-    return bool(sizes.any() and sizes.max() > widest * np.quantile(sizes[sizes > 0], 0.1))
+@dataclass(frozen=True)
+class SlicedDistance(SummedStatistic):
+    """SW_p, as a norm over the directions."""
 
+    kernel: Kernel
+    dim: int
+    mesh: Mesh | None
+    degree = 1.0
 
-def _again_in_float64(
-    x: Data, y: Data, pool: Pool, drawn: tuple, alpha: ArrayLike, splits: Splits, p: float
-) -> TwoSampleResult:
-    directions, labels = jax.device_get(drawn)
-    with jax.enable_x64():
-        wide = pool_samples(x, y)
-        distances, tolerance = jax.device_get(
-            _distances(wide, directions.astype(float), labels, p, None)
+    def prepare(self, key: jax.Array, pooled: Shuffled, settings: Any) -> _State:
+        directions, count = settings
+        squares = 1 / self.dim if directions is None else (directions**2).mean(axis=0)
+        typical = jnp.sqrt(jnp.sum(squares * pooled.rows**2) / pooled.real.sum())
+        source = private_key(key, Purpose.DIRECTIONS) if directions is None else directions
+        return _State(pooled.rows, source, count, typical)
+
+    def empty_sums(self, state: _State, labels: Labels) -> jax.Array:
+        return jnp.zeros(len(labels.numbers), state.rows.dtype)
+
+    def add(self, state: _State, labels: Labels, sums: jax.Array, start: Any, stop: Any) -> Any:
+        def over(ends: Any, state: _State, labels: Labels) -> jax.Array:
+            return sliced_norms(self.kernel, state.rows, labels, state.directions, ends[0], ends[1])
+
+        if self.mesh is None:
+            norms = over((start, stop), state, labels)[None]
+        else:
+            share = (stop - start + self.mesh.size - 1) // self.mesh.size
+            edges = jnp.minimum(start + share * jnp.arange(self.mesh.size + 1), stop)
+            norms = map_over_devices(
+                over, self.mesh, jnp.stack([edges[:-1], edges[1:]], 1), state, labels
+            )
+        return norm(jnp.concatenate([sums[None], norms]), self.kernel.p, axis=0)
+
+    def finish(self, state: _State, labels: Labels, sums: jax.Array) -> Evaluation:
+        distances = sums / state.count.astype(sums.dtype) ** (1 / self.kernel.p)
+        # Rounding moves each projection by a share of its size, and the sums by a share of theirs.
+        error = jnp.finfo(sums.dtype).eps * (2 * state.typical_slice + 16 * distances[0])
+        return Evaluation(distances, error)
+
+    def num_pieces(self, state: _State) -> jax.Array:
+        return state.count
+
+    def nanoseconds(self, size: int) -> float:
+        pace = {1: 0.4, 2: 1, 3: 1, 4: 1}.get(
+            int(self.kernel.p) if self.kernel.p % 1 == 0 else 0, 8
         )
-    # Differences from the observed distance keep their digits when they are narrowed.
-    gaps = np.where(np.abs(distances - distances[0]) <= tolerance, 0, distances - distances[0])
-    if _lost_in_rounding(wide, gaps, 0, _FLOAT64_RANGE):
-        raise ValueError(
-            "Some rows lie so far from the rest that even float64 cannot rank the permutations. "
-            "Remove sentinel or fill values, or use adaptive_test, which is robust to them."
-        )
+        return self.kernel.num_slices * (size * pace + self.dim * (size + 500) / 2e4)
 
-    def restore(gap: jax.Array) -> jax.Array:
-        return cost_in_user_units(pool, p, float(distances[0]) + gap)
-
-    return decide(jnp.asarray(gaps), alpha, tolerance=0, exact=splits.exact, restore=restore)
+    def pieces_in_call(self, size: int, num_splits: int, share: float) -> int:
+        block = slices_in_block(self.kernel, size, self.dim, num_splits)
+        devices = 1 if self.mesh is None else self.mesh.size
+        return devices * block * max(1, int(share * self.kernel.num_slices / block))

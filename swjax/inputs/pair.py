@@ -1,0 +1,119 @@
+"""Two samples as one array of exact values."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from swjax.inputs.rounding import at_precision, merge_noise
+from swjax.inputs.samples import Sample, require_finite
+from swjax.numerics import default_float, is_traced, namespace, numpy_or_jit
+
+
+class Pair(NamedTuple):
+    """The rows of x, then those of y: NumPy's float64, unless anything was traced.
+
+    Attributes:
+        rows: (N, d) finite values, less ``offset``.
+        offset: (d,) what was taken off each column, with no rounding.
+        in_x, in_y: (N,) which rows belong to each sample. The others are zero and take no part.
+        valid: False if traced rows held a NaN or an infinity.
+        eps: (d,) the machine epsilon of the coarsest type in which each column was stored.
+        names: The features' names, if they have any.
+    """
+
+    rows: Any
+    offset: Any
+    in_x: Any
+    in_y: Any
+    valid: Any
+    eps: np.ndarray
+    names: tuple[Hashable, ...] | None
+
+    @property
+    def real(self) -> Any:
+        return self.in_x | self.in_y
+
+    @property
+    def given(self) -> Any:
+        """The rows in the user's units."""
+        return self.rows + self.offset
+
+    def only(self, keep: Any) -> "Pair":
+        """The pair in which only these rows take part."""
+        rows = namespace(self.rows, keep).where(keep[:, None], self.rows, 0)
+        return self._replace(rows=rows, in_x=self.in_x & keep, in_y=self.in_y & keep)
+
+
+def pair_samples(
+    samples: Sequence[Sample],
+    names: Sequence[str] = ("x", "y"),
+    *,
+    marked: Any = None,
+    settle_rounding: bool = False,
+) -> Pair:
+    """Join two samples, and refuse or flag missing values.
+
+    Args:
+        marked: (N,) which rows take part; the others may hold anything.
+        settle_rounding: Whether to compare at the coarser of the samples' precisions and merge
+            values that differ by rounding alone. Tests need that. Distances are continuous, and
+            take every number as it is.
+    """
+    first = np.arange(sum(len(sample.high) for sample in samples)) < len(samples[0].high)
+    marked = np.ones_like(first) if marked is None else marked
+    for name, sample, own in zip(names, samples, (first, ~first), strict=True):
+        if not is_traced(sample.high, marked):
+            require_finite(name, sample, marked[own])
+
+    xp = namespace([sample.high for sample in samples])
+    dtype = np.float64 if xp is np else default_float()
+    rows = xp.concatenate([sample.high for sample in samples], dtype=dtype)
+    low = None
+    if any(np.ndim(sample.low) for sample in samples):
+        low = xp.concatenate([xp.broadcast_to(s.low, s.high.shape) for s in samples], dtype=dtype)
+    valid: Any = np.True_
+    if is_traced(rows, marked) or not marked.all():
+        finite = xp.isfinite(rows).all(axis=1)
+        valid = (finite | ~marked).all()
+        # A real row stands in for the others until the offsets are found.
+        usable = finite if xp is np and is_traced(marked) else finite & marked
+        rows = xp.where(
+            usable[:, None], rows, xp.nan_to_num(rows[usable.argmax()], posinf=0, neginf=0)
+        )
+
+    eps = np.maximum(samples[0].eps, samples[1].eps)
+    if settle_rounding:
+        coarser = (samples[0].eps != samples[1].eps) & (eps > np.finfo(dtype).eps)
+        if coarser.any():
+            whole = rows if low is None else rows + low
+            rows = xp.where(coarser, at_precision(whole, np.where(coarser, eps, 1)), rows)
+            low = None if low is None else low * ~coarser
+        if xp is np:
+            merge_noise(rows, eps)
+
+    offset = _exact_offset(rows)
+    rows -= offset
+    if low is not None:
+        rows += low
+        rest = _exact_offset(rows)
+        rows, offset = rows - rest, offset + rest
+    pair = Pair(rows, offset, first, ~first, valid, eps, samples[0].names or samples[1].names)
+    return pair.only(marked) if is_traced(marked) or not marked.all() else pair
+
+
+@numpy_or_jit()
+def _exact_offset(rows: Any) -> Any:
+    """Each column's value nearest zero, if all are within twice that, and otherwise zero.
+
+    Such a subtraction rounds nothing. In the other columns the values are at most twice their
+    range, so centring would gain no digits, and it could cost the small values theirs.
+    """
+    xp = namespace(rows)
+    fixed = jax.lax.stop_gradient(rows) if xp is jnp else rows
+    low, high = fixed.min(axis=0), fixed.max(axis=0)
+    return xp.where(
+        (low > 0) & (high / 2 <= low), low, xp.where((high < 0) & (low / 2 >= high), high, 0)
+    )

@@ -1,0 +1,70 @@
+"""Take out the differences that only the input's own rounding made.
+
+A test that ranks values sees the smallest of gaps, so 0.1 + 0.2 must equal 0.3, and a price must
+not depend on whether it was stored as float32.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from swjax.numerics import namespace
+from swjax.sorting import runs, sort_with_order, unsort
+
+_EPS32 = np.finfo(np.float32).eps
+# A float64 that came from a subtraction has the rounding of its operands, which were larger.
+_FLOAT64_NOISE = 2.0**-36
+_MOST_FORMS = 16  # rounding gives a number a few forms; more are a narrow cluster
+
+
+def at_precision(values: Any, eps: np.ndarray) -> Any:
+    """(N, d) values rounded to the type in which each column's machine epsilon is ``eps``."""
+    xp = namespace(values)
+    fraction, exponent = xp.frexp(values)
+    step = (eps / 2).astype(values.dtype)
+    return xp.ldexp(xp.round(fraction / step) * step, exponent)
+
+
+def merge_noise(rows: np.ndarray, eps: np.ndarray) -> None:
+    """Give each number in a column of (N, d) float64 rows one form, in place."""
+    for block in np.array_split(np.arange(len(eps)), 1 + rows.size // 2**20):
+        ordered = np.sort(np.ascontiguousarray(rows.T[block]))
+        gaps = np.diff(ordered)
+        largest = np.maximum(-ordered[:, :1], ordered[:, -1:])
+        suspects = block[((gaps > 0) & (gaps <= _noise(eps[block, None]) * largest)).any(axis=1)]
+        if len(suspects):
+            ordered, order = sort_with_order(rows.T[suspects])
+            rows.T[suspects] = unsort(without_noise(ordered, eps[suspects, None]), order)
+
+
+def without_noise(ordered: Any, eps: np.ndarray) -> Any:
+    """Sorted (d, N) columns, in which values that differ by rounding alone take the lowest form.
+
+    Infinities at the end are padding.
+    """
+    xp = namespace(ordered)
+    ordered = xp.where(xp.isinf(ordered), xp.nan, ordered)
+    noise, ulps = (share.astype(ordered.dtype) for share in (_noise(eps), 2 * eps))
+    # What should be zero has the rounding of the column's other values.
+    near_zero = xp.minimum(xp.nanmax(abs(ordered), axis=1, keepdims=True), 1)
+    gaps = xp.diff(ordered, prepend=xp.full_like(near_zero, -xp.inf))
+    first, last = runs(~(gaps <= noise * xp.maximum(abs(ordered), near_zero)))
+
+    def ends(values: Any) -> list[Any]:
+        return [xp.take_along_axis(values, end, axis=1) for end in (first, last)]
+
+    (low, high), (before, after) = ends(ordered), ends(xp.cumsum(gaps > 0, axis=1))
+    allowed = noise * xp.where((low <= 0) & (high >= 0), near_zero, abs(low))
+    # A column that is one narrow run has no coarser detail, so its run is the data.
+    alone = (first == 0) & (high == xp.nanmax(ordered, axis=1, keepdims=True))
+    allowed = xp.where(alone, xp.minimum(noise, ulps) * abs(low), allowed)
+    whole = (low == xp.round(low)) & (high == xp.round(high))
+    merged = xp.where(
+        (high - low <= allowed) & (after - before < _MOST_FORMS) & ~whole, low, ordered
+    )
+    return xp.where(xp.isnan(merged), xp.inf, merged)
+
+
+def _noise(eps: np.ndarray) -> np.ndarray:
+    """Relative gaps that rounding explains. Integers have none, and half types no digit to spare."""
+    return np.select([eps == 0, eps < _EPS32, eps == _EPS32], [0, _FLOAT64_NOISE, 2 * _EPS32], 0)

@@ -1,0 +1,86 @@
+"""A batch of splits, packed into words: bit ``j`` of word ``w`` stands for unit ``32 * w + j``."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from swjax.numerics import namespace
+
+WORD = 32
+
+
+class Labels(NamedTuple):
+    """Which rows are in x, under each split of a batch.
+
+    Attributes:
+        words: (words, splits) uint32, with the bits of x's units set.
+        unit: (N,) the unit whose label each row takes.
+        real: (N,) False for padding, which is in neither sample.
+        n, m: The rows in x and in y: (splits,), or (1,) if all splits agree.
+        numbers: (splits,) each split's place in the sequence; 0 is the observed one.
+    """
+
+    words: jax.Array
+    unit: jax.Array
+    real: jax.Array
+    n: jax.Array
+    m: jax.Array
+    numbers: jax.Array
+
+    def in_x(self) -> jax.Array:
+        """(N, splits) booleans."""
+        return (_bit(self.words, self.unit.astype(np.uint32)) != 0) & self.real[:, None]
+
+    def weights(self, dtype: Any) -> tuple[jax.Array, jax.Array]:
+        """(N, splits) weights of the two empirical measures."""
+        in_x = self.in_x()
+        in_y = self.real[:, None] & ~in_x
+        return in_x / self.n.astype(dtype), in_y / self.m.astype(dtype)
+
+    def in_order(self, order: jax.Array, length: int) -> jax.Array:
+        """The labels packed again in each of (slices, N) orders of the rows.
+
+        Returns (slices, length, splits) words. The bits of padding are arbitrary.
+        """
+        units = take(self.unit, order).astype(np.uint32)
+        units = jnp.pad(units, ((0, 0), (0, length * WORD - order.shape[1])))
+        # The barriers keep this one vectorised pass; fused with its neighbours it is far slower.
+        source, units = jax.lax.optimization_barrier((self.words, units.reshape(-1, length, WORD)))
+        words = jnp.zeros((len(order), length, source.shape[1]), np.uint32)
+        for unit in reversed(jnp.unstack(units, axis=2)):
+            words = _push_label(words, source, unit)
+        return jax.lax.optimization_barrier(words)
+
+
+def num_words(num_bits: Any) -> Any:
+    return (num_bits + (WORD - 1)) // WORD
+
+
+def pack(in_x: Any) -> Any:
+    """(N, splits) booleans as words, for N a multiple of 32."""
+    bits = in_x.reshape(-1, WORD, in_x.shape[1]).astype(np.uint32)
+    place = namespace(in_x).arange(WORD, dtype=np.uint32)[:, None]
+    return (bits << place).sum(axis=1, dtype=np.uint32)
+
+
+def count_ones(words: jax.Array) -> jax.Array:
+    return jax.lax.population_count(words).astype(np.int32)
+
+
+def take(table: jax.Array, index: jax.Array) -> jax.Array:
+    """``table[index]`` for an index known to be in range, without NumPy's wrapping and checks."""
+    kept = tuple(range(index.ndim, index.ndim + table.ndim - 1))
+    numbers = jax.lax.GatherDimensionNumbers(kept, (0,), (0,))
+    sizes = (1, *table.shape[1:])
+    return jax.lax.gather(table, index[..., None], numbers, sizes, mode="promise_in_bounds")
+
+
+def _bit(words: jax.Array, unit: jax.Array) -> jax.Array:
+    return (take(words, unit >> 5) >> (unit & 31)[..., None]) & 1
+
+
+@jax.jit  # XLA inlines it, and JAX traces it once and not 32 times
+def _push_label(words: jax.Array, source: jax.Array, unit: jax.Array) -> jax.Array:
+    return (words + words) | _bit(source, unit)

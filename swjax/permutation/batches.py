@@ -1,0 +1,129 @@
+"""The compiled steps of the engine. Sizes are traced, so a size class shares them."""
+
+from functools import partial
+from typing import Any, NamedTuple, cast
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from swjax.labels import Labels
+from swjax.permutation.draws import draw_splits, list_splits, random_order
+from swjax.permutation.layout import Layout
+from swjax.permutation.plan import Scheme
+from swjax.permutation.statistic import Evaluation, Shuffled, Statistic, SummedStatistic
+from swjax.randomness import Purpose, private_key
+
+
+class Batching(NamedTuple):
+    """The static part of a run."""
+
+    statistic: Statistic
+    scheme: Scheme
+    size: int
+
+
+class Source(NamedTuple):
+    """Where a run's splits come from.
+
+    Attributes:
+        layout: With the rows in the order that the statistic has them.
+        order: Which of the pooled rows stands at each of those places.
+        in_x: The observed labels, in that order.
+    """
+
+    key: jax.Array
+    layout: Layout
+    order: jax.Array
+    in_x: jax.Array
+    count: jax.Array
+    listed: jax.Array
+
+
+@jax.jit
+def shuffle_order(key: jax.Array, real: jax.Array) -> jax.Array:
+    """The real rows in random order, and then the others.
+
+    x comes first in the pool, so until the rows are shuffled their order gives the labels away.
+    """
+    key = private_key(key, Purpose.SHUFFLE)
+    return random_order(key, ~real, jnp.cumsum(real, dtype=np.int32))
+
+
+@partial(jax.jit, static_argnames="statistic")
+def prepare(
+    key: jax.Array,
+    rows: Any,
+    settings: Any,
+    layout: Layout,
+    count: Any,
+    listed: Any,
+    statistic: Statistic,
+) -> tuple[Any, Source]:
+    """Shuffle the rows, and let the statistic do what needs no labels."""
+    statistic_key, split_key = jax.random.split(key)
+    order = shuffle_order(key, layout.real)
+    layout = layout._replace(real=layout.real[order], unit=layout.unit[order])
+    stratum, units_in_x, units = (of_unit[layout.unit] for of_unit in layout.strata())
+    share = jnp.where(layout.real, units_in_x / jnp.maximum(units, 1), 0)
+    shuffled = jax.tree.map(lambda array: array[order], rows)
+    pooled = Shuffled(shuffled, layout.real, layout.unit, stratum, share)
+    in_x = layout.real & (layout.unit - stratum < units_in_x)
+    source = Source(private_key(split_key, Purpose.SPLITS), layout, order, in_x, count, listed)
+    return statistic.prepare(statistic_key, pooled, settings), source
+
+
+@partial(jax.jit, static_argnames="batching")
+def evaluate(state: Any, source: Source, first: Any, batching: Batching) -> Evaluation:
+    """The statistic on the batch of splits that starts at number ``first``."""
+    labels = draw(source, first, batching)
+    return _scaled(batching.statistic.evaluate(state, labels), labels, source, batching)
+
+
+@partial(jax.jit, static_argnames="batching")
+def begin(state: Any, source: Source, first: Any, batching: Batching) -> tuple[Labels, Any]:
+    """With ``add`` and ``finish``, ``evaluate`` in steps."""
+    labels, statistic = draw(source, first, batching), cast(SummedStatistic, batching.statistic)
+    return labels, statistic.empty_sums(state, labels)
+
+
+def draw(source: Source, first: Any, batching: Batching) -> Labels:
+    layout, (statistic, scheme, size) = source.layout, batching
+    offsets = jnp.arange(-statistic.pilot, size, dtype=np.int32)
+    numbers = jnp.where(offsets < 0, offsets, first + offsets)
+    if scheme.listed is False:
+        words = draw_splits(source.key, layout, numbers)
+    else:
+        words = list_splits(layout, source.count, numbers, source.listed)
+        if scheme.listed is None or statistic.pilot:
+            drawn = draw_splits(source.key, layout, numbers)
+            words = jnp.where(source.listed & (numbers >= 0), words, drawn)
+
+    total, n = layout.real.sum(dtype=np.int32), source.in_x.sum(dtype=np.int32)[None]
+    labels = Labels(words, layout.unit, layout.real, n, total - n, numbers)
+    if scheme.clustered:
+        n = labels.in_x().sum(axis=0, dtype=np.int32)
+    return labels._replace(n=n, m=total - n)
+
+
+@partial(jax.jit, static_argnames="statistic")
+def add(
+    state: Any, labels: Labels, sums: Any, start: Any, stop: Any, statistic: SummedStatistic
+) -> Any:
+    return statistic.add(state, labels, sums, start, stop)
+
+
+@partial(jax.jit, static_argnames="batching")
+def finish(state: Any, source: Source, labels: Labels, sums: Any, batching: Batching) -> Evaluation:
+    statistic = cast(SummedStatistic, batching.statistic)
+    return _scaled(statistic.finish(state, labels, sums), labels, source, batching)
+
+
+def _scaled(found: Evaluation, labels: Labels, source: Source, batching: Batching) -> Evaluation:
+    """Bring splits of other sizes to the scale of the observed one."""
+    if not (batching.scheme.clustered and batching.statistic.degree):
+        return found
+    n, m = (size.astype(found.values.dtype) for size in (labels.n, labels.m))
+    observed = source.in_x.sum().astype(n.dtype)
+    ratio = n * m / (observed * (n + m - observed))
+    return found._replace(values=found.values * ratio ** (batching.statistic.degree / 2))

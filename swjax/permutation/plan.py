@@ -1,0 +1,191 @@
+"""From a test's common arguments to the rows that take part and the splits to compare."""
+
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from swjax.inputs import (
+    Data,
+    Pair,
+    Pool,
+    capacity_for,
+    check_count,
+    check_key,
+    check_level,
+    check_probability,
+    collect,
+    is_plain,
+    pair_samples,
+    pool_pair,
+    read_samples,
+    require,
+)
+from swjax.numerics import is_traced
+from swjax.permutation.design import Design, check_design, lay_out_design, read_grouping
+from swjax.permutation.layout import Layout
+from swjax.permutation.serial import thinned
+
+# Masses are counted in int32, a window of values at a time.
+MOST_ROWS = 2**25
+# A list cannot stop early, as it is not in random order. So under `stop_after` it must be short.
+_MOST_LISTED_WHEN_STOPPING = 10_000
+
+
+class Scheme(NamedTuple):
+    """What is known of a design when the code is compiled.
+
+    Attributes:
+        listed: Whether the splits are so few that all are used. None if that is traced.
+        stratified: Whether there are strata or pairs.
+        clustered: Whether there are clusters, so that n and m vary between splits.
+    """
+
+    listed: bool | None
+    stratified: bool
+    clustered: bool
+
+
+class Plan(NamedTuple):
+    """A test's checked arguments.
+
+    Attributes:
+        pair: The rows. Where it is known which take part, the others are left out.
+        sizes: The rows that x and y came with.
+        kept: Each row's place among those.
+        count: How many splits the design has, up to ``layout.MANY``.
+        listed: Whether they are so few that all are used.
+        valid: False if anything traced was bad.
+        plain: Whether the call runs now, and not under the caller's ``jit`` or ``vmap``.
+    """
+
+    key: jax.Array
+    pair: Pair
+    sizes: tuple[int, int]
+    kept: np.ndarray
+    design: Design
+    layout: Layout
+    count: Any
+    listed: Any
+    alpha: Any
+    num_permutations: int
+    stop_after: int | None
+    valid: Any
+    plain: bool
+
+    @property
+    def scheme(self) -> Scheme:
+        stratified = bool(self.design.paired) or self.design.strata is not None
+        listed = None if is_traced(self.listed) else bool(self.listed)
+        return Scheme(listed, stratified, self.design.clusters is not None)
+
+    @property
+    def capacity(self) -> int:
+        return capacity_for(len(self.layout.real), self.plain)
+
+    @property
+    def equal_sizes(self) -> bool:
+        """Whether n = m is known to hold in every split."""
+        if is_traced(self.pair.in_x) or self.design.clusters is not None:
+            return False
+        return bool(self.pair.in_x.sum() == self.pair.in_y.sum())
+
+    def pool(self, power: float = 1) -> Pool:
+        """The rows in normalised units, for a statistic that sums lengths to this power."""
+        return pool_pair(self.pair, plain=self.plain, power=power)
+
+    def with_layout(self, layout: Layout, two_sided: bool = True) -> "Plan":
+        """The plan for these splits, with a level at which they can reject."""
+        count, most = layout.count(), self.num_permutations + 1
+        listed = count <= (min(most, _MOST_LISTED_WHEN_STOPPING) if self.stop_after else most)
+        alpha = self.alpha
+        if is_traced(listed) or not listed:
+            alpha = check_level(alpha, self.num_permutations)
+        plan = self._replace(layout=layout, count=count, listed=listed, alpha=alpha)
+        return plan._replace(valid=plan.valid & _check_units(plan, two_sided))
+
+
+def plan_test(
+    key: jax.Array,
+    x: Data,
+    y: Data,
+    design: Design | None,
+    alpha: Any,
+    num_permutations: int,
+    stop_after: int | None,
+    *,
+    others: Any = None,
+    two_sided: bool = True,
+    max_rows: int = MOST_ROWS,
+    advice: str = "",
+) -> Plan:
+    """Check what every test takes.
+
+    Args:
+        others: The test's own arguments that may be traced.
+        two_sided: Whether the statistic stays the same when x and y are swapped.
+        max_rows, advice: The test's limit, and what to do beyond it.
+    """
+    key, design, alpha = check_key(key), check_design(design), check_probability("alpha", alpha)
+    num_permutations = check_count("num_permutations", num_permutations)
+    stop_after = None if stop_after is None else check_count("stop_after", stop_after)
+    x, y = collect("x", x), collect("y", y)
+    samples = read_samples(
+        {"x": x, "y": y}, drop=design.columns(), max_rows=max_rows, advice=advice
+    )
+    sizes = len(samples[0].high), len(samples[1].high)
+    grouping = read_grouping(design, (x, y), sizes)
+    pair = pair_samples(samples, marked=grouping.where, settle_rounding=True)
+    valid = pair.valid
+    if design.serial:
+        keep, long_enough = thinned(pair, sizes[0], bool(design.paired))
+        pair, valid = pair.only(keep), valid & long_enough
+
+    kept = np.arange(sum(sizes))
+    if not is_traced(pair.real) and not pair.real.all():
+        kept = kept[pair.real]
+        pair = pair._replace(rows=pair.rows[kept], in_x=pair.in_x[kept], in_y=pair.in_y[kept])
+        grouping = jax.tree.map(lambda entries: entries[kept], grouping)
+    layout, sound = lay_out_design(grouping, pair.in_x, pair.in_y)
+    plain = is_plain(key, pair.rows, layout, alpha, others)
+    plan = Plan(
+        key, pair, sizes, kept, design, layout, None, None, alpha, num_permutations, stop_after,
+        valid & sound, plain,
+    )  # fmt: skip
+    plan = plan.with_layout(layout, two_sided)
+    return plan._replace(valid=plan.valid & _check_axes(plan, two_sided))
+
+
+def _smallest_pvalue(plan: Plan, two_sided: bool) -> Any:
+    return (1 + (two_sided & plan.layout.is_symmetric())) / plan.count * (1 - 1e-6)
+
+
+def _check_units(plan: Plan, two_sided: bool) -> Any:
+    """Refuse a design that can never reject. A tiny free sample gets its p-value all the same."""
+    if not (plan.scheme.stratified or plan.scheme.clustered):
+        return True
+    smallest = _smallest_pvalue(plan, two_sided)
+    if is_traced(smallest, plan.alpha):
+        return smallest <= plan.alpha
+    units = "pairs" if plan.design.paired else "clusters" if plan.scheme.clustered else "rows"
+    return require(
+        smallest <= plan.alpha,
+        f"There are too few units to ever reject: the design allows {plan.count} splits, so the "
+        f"smallest p-value is {smallest:.3g}, above alpha={plan.alpha:g}. It needs more {units}.",
+    )
+
+
+def _check_axes(plan: Plan, two_sided: bool) -> Any:
+    """A few very long rows that can never reject are most likely not observations at all."""
+    dim = plan.pair.rows.shape[1]
+    if dim < 5 * sum(plan.sizes):
+        return True
+    # A strict alpha alone does not make them so.
+    level = 0.05 if is_traced(plan.alpha) else max(plan.alpha, 0.05)
+    return require(
+        _smallest_pvalue(plan, two_sided) <= level,
+        f"x and y have {plan.sizes[0]} and {plan.sizes[1]} rows of {dim} values each, too few rows "
+        "for any split to reject. Check the layout: the first axis must count the observations. "
+        "Transpose (features, draws), reshape (chains, draws, d) to (chains * draws, d), and pass "
+        "several parameter arrays as a dict.",
+    )

@@ -1,0 +1,53 @@
+"""Match the quantiles of two measures on the line, whatever the values are."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from swjax.numerics import namespace, numpy_or_jit
+
+
+class Matching(NamedTuple):
+    """The pieces on which two quantile functions are constant: a rank in each, and a mass."""
+
+    first: Any
+    second: Any
+    mass: Any
+
+
+def match_uniform(n: int, m: int) -> Matching:
+    """Equal weights: the steps fall on multiples of 1 / (n * m), counted in int64."""
+    edges = np.union1d(np.arange(n + 1, dtype=np.int64) * m, np.arange(m + 1, dtype=np.int64) * n)
+    first, second = ((edges[:-1] // step).astype(np.int32) for step in (m, n))
+    return Matching(first, second, np.diff(edges) / (n * m))
+
+
+@numpy_or_jit()
+def match_weighted(u_weights: Any, v_weights: Any) -> Matching:
+    """For weights in the order of their values.
+
+    Each half is matched from its own end, since a sum near 1 would lose a small weight.
+    """
+    xp = namespace(u_weights, v_weights)
+    lower, upper = _match_half(u_weights, v_weights), _match_half(u_weights[::-1], v_weights[::-1])
+    upper = Matching(
+        len(u_weights) - 1 - upper.first, len(v_weights) - 1 - upper.second, upper.mass
+    )
+    return Matching(*(xp.concatenate(halves) for halves in zip(lower, upper, strict=True)))
+
+
+def _match_half(u_weights: Any, v_weights: Any) -> Matching:
+    xp = namespace(u_weights, v_weights)
+    edges = xp.concatenate(
+        [running / running[-1] for running in map(xp.cumsum, (u_weights, v_weights))]
+    )
+    merged = xp.argsort(edges, stable=True)
+    # A piece belongs to the first value of each sample whose step has not been passed yet.
+    from_u = (merged < len(u_weights)).astype(np.int32)
+    passed_u = xp.cumsum(from_u, dtype=np.int32) - from_u
+    passed_v = xp.arange(len(edges), dtype=np.int32) - passed_u
+    return Matching(
+        xp.minimum(passed_u, len(u_weights) - 1),
+        xp.minimum(passed_v, len(v_weights) - 1),
+        xp.diff(xp.minimum(edges[merged], 0.5), prepend=0.0),
+    )

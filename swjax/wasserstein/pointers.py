@@ -1,0 +1,184 @@
+"""W_p for every split, by two pointers over packed labels.
+
+A lane, one for each (slice, segment, split), points at the next values of the smaller and of the
+larger sample. A step reads 32 labels at each pointer, and matches the quantiles of up to twelve
+values of the larger sample. A value of the larger has mass n and one of the smaller mass m, so
+mass is counted in integers and nothing drifts.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from swjax.labels import WORD, Labels, count_ones, take
+from swjax.numerics import absolute_power, multiply_divmod, norm
+from swjax.wasserstein.windows import (
+    OFFSETS_IN_WORD,
+    lane_index,
+    lowest_place,
+    select,
+    values_at,
+    window_at,
+    with_offset,
+)
+
+# Somewhat fewer values than a window holds on average, so that most steps are full.
+_REACH = 2 * OFFSETS_IN_WORD
+# Above this order a power of a short move can vanish, so lanes carry norms instead of sums.
+_LARGEST_SUMMED_P = 4
+
+
+class _Lanes(NamedTuple):
+    """The state of each lane.
+
+    Attributes:
+        small, large: The positions from which to look for each sample's next value.
+        left: How many values of the larger sample are still to match.
+        total: The cost so far.
+        held, rest: With unequal sizes, the position of the smaller sample's value in hand, and
+            its unmatched mass. It may lie far behind, where no window would show it.
+    """
+
+    small: jax.Array
+    large: jax.Array
+    left: jax.Array
+    total: jax.Array
+    held: jax.Array | None = None
+    rest: jax.Array | None = None
+
+
+def pointer_distances(
+    values: jax.Array,
+    order: jax.Array,
+    labels: Labels,
+    p: float,
+    segments: int,
+    equal: bool,
+    staged: bool,
+) -> jax.Array:
+    """W_p from (slices, N) values sorted by ``order``, with the padding last.
+
+    Args:
+        equal: Whether n = m in every split, which pairs the values one to one and is faster.
+        staged: Whether to store the parts of a step between passes. That suits a CPU, where the
+            address of a load is otherwise worked out in scalar code.
+    """
+    size = values.shape[1]
+    stage: Callable = jax.lax.optimization_barrier if staged else lambda parts: parts
+    n, m = jnp.minimum(labels.n, labels.m), jnp.maximum(labels.n, labels.m)
+    of_smaller = jnp.where(labels.n > labels.m, ~labels.words, labels.words)
+    words = labels._replace(words=of_smaller).in_order(order, size // WORD + 2)
+    table = jnp.pad(values, ((0, 0), (0, WORD)))
+
+    def read(position: jax.Array, window: jax.Array, taken: list) -> list[jax.Array]:
+        """The value at the window's lowest bit, which is then dropped if ``taken``, each time."""
+        packed = [jnp.zeros_like(window)] * (_REACH // OFFSETS_IN_WORD)
+        for k, drop in enumerate(taken):
+            word, slot = divmod(k, OFFSETS_IN_WORD)
+            packed[word] = with_offset(packed[word], window, slot)
+            window &= window - drop
+        start, packed = stage((lane_index(window, 0) * table.shape[1] + position, packed))
+        return [value for word in packed for value in values_at(table.ravel(), start, word)]
+
+    def move_on(position: jax.Array, window: jax.Array) -> jax.Array:
+        return jnp.minimum(position + lowest_place(window), size)
+
+    def step(lanes: _Lanes) -> _Lanes:
+        small, large = stage((window_at(words, lanes.small), ~window_at(words, lanes.large)))
+        seen = count_ones(small)
+        if lanes.rest is not None:  # how many values of the larger sample their mass covers
+            seen = _whole_times(lanes.rest + jnp.minimum(seen, _REACH) * m, n)
+        done = stage(
+            jnp.minimum(jnp.minimum(seen, _REACH), jnp.minimum(count_ones(large), lanes.left))
+        )
+        every = [np.uint32(1)] * _REACH
+        v = read(lanes.large, large, every)
+        moved = lanes._replace(
+            large=move_on(lanes.large, _drop(large, done)), left=lanes.left - done
+        )
+        if lanes.rest is None or lanes.held is None:
+            u = read(lanes.small, small, every)
+            moves = [(u[k] - v[k], (done > k).astype(values.dtype)) for k in range(_REACH)]
+            return moved._replace(
+                small=move_on(lanes.small, _drop(small, done)),
+                total=_add_moves(lanes.total, moves, p),
+            )
+
+        # Each value of the larger sample uses the value in hand, and the next if that runs out.
+        rests = [lanes.rest]
+        for _ in range(_REACH - 1):
+            rests.append(rests[-1] - n + jnp.where(rests[-1] < n, m, 0))
+        following = read(lanes.small, small, [(rest < n).astype(np.uint32) for rest in rests])
+        u = take(table.ravel(), lane_index(small, 0) * table.shape[1] + lanes.held)
+        moves = []
+        for k, rest in enumerate(rests):
+            mass = jnp.where(done > k, n, 0)
+            share = jnp.minimum(rest, mass)
+            moves += [(u - v[k], share), (following[k] - v[k], mass - share)]
+            u = jnp.where(rest < n, following[k], u)
+        taken = stage(_whole_times(done * n - lanes.rest + (m - 1), m))
+        from_last = stage(_drop(small, taken - 1))
+        return moved._replace(
+            small=move_on(lanes.small, from_last & (from_last - (taken > 0).astype(np.uint32))),
+            total=_add_moves(lanes.total, [(d, w.astype(values.dtype)) for d, w in moves], p),
+            held=jnp.where(taken > 0, move_on(lanes.small, from_last), lanes.held),
+            rest=lanes.rest + taken * m - done * n,
+        )
+
+    def unfinished(lanes: _Lanes) -> jax.Array:
+        return (lanes.left > 0).any()
+
+    total = jax.lax.while_loop(
+        unfinished, step, _start(words, n, m, segments, equal, values.dtype)
+    ).total
+    whole = m.astype(values.dtype) * (1 if equal else n.astype(values.dtype))
+    if p > _LARGEST_SUMMED_P:
+        return norm(total, p, axis=1) * whole ** (-1 / p)
+    return (total.sum(axis=1) / whole) ** (1 / p)
+
+
+def _whole_times(mass: jax.Array, unit: jax.Array) -> jax.Array:
+    """``mass // unit``, up to a step's reach. A CPU divides integers one at a time."""
+    guess = jnp.minimum(mass.astype(np.float32) * (1 / unit.astype(np.float32)) + 0.5, _REACH + 1)
+    guess = guess.astype(np.int32)
+    return guess - (guess * unit > mass)
+
+
+@jax.jit
+def _drop(window: jax.Array, count: jax.Array) -> jax.Array:
+    """The window without its lowest ``count`` set bits."""
+    for k in range(_REACH):
+        window &= window - (count > k).astype(np.uint32)
+    return window
+
+
+def _add_moves(total: jax.Array, moves: list[tuple[jax.Array, jax.Array]], p: float) -> jax.Array:
+    if p <= _LARGEST_SUMMED_P:
+        return total + sum(mass * absolute_power(move, p) for move, mass in moves)
+    lengths = [total, *(jnp.abs(move) * mass ** (1 / p) for move, mass in moves)]
+    return norm(jnp.stack(lengths), p, axis=0)
+
+
+def _start(
+    words: jax.Array, n: jax.Array, m: jax.Array, segments: int, equal: bool, dtype: np.dtype
+) -> _Lanes:
+    """Lanes at the start of segments that share the larger sample's values evenly."""
+    zero = jnp.zeros_like(words, np.int32, shape=(len(words), segments, words.shape[2]))
+    origin, length = zero.astype(np.uint32), (m + (segments - 1)) // segments
+    rank = jnp.arange(segments, dtype=np.int32)[:, None] * length
+    # A sample with no rows, which only a bad traced design gives, would never be matched.
+    left = zero + jnp.where(n > 0, jnp.clip(m - rank, 0, length), 0)
+    if segments == 1:
+        lanes = _Lanes(origin, origin, left, zero.astype(dtype))
+        return lanes if equal else lanes._replace(held=origin, rest=zero)
+
+    rank = jnp.minimum(rank, m - 1)
+    small_rank, used = multiply_divmod(rank, n, m)
+    small, large = select(words, zero + small_rank, True), select(words, zero + rank, False)
+    last = np.uint32((words.shape[1] - 2) * WORD - 1)
+    small, large = jnp.minimum(small, last), jnp.minimum(large, last)
+    lanes = _Lanes(small, large, left, zero.astype(dtype))
+    return lanes if equal else lanes._replace(small=small + 1, held=small, rest=zero + m - used)

@@ -1,0 +1,88 @@
+"""The sliced cost under splits that the user chooses."""
+
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from swjax.directions import check_directions
+from swjax.inputs import (
+    Data,
+    Pool,
+    as_result,
+    check_exponent,
+    check_size,
+    pad_rows,
+    pool_samples,
+    read_array,
+    working_in,
+)
+from swjax.labels import Labels, pack
+from swjax.numerics import absolute_power, is_traced, namespace, standard_promotion
+from swjax.wasserstein.distances import is_blurred
+from swjax.wasserstein.kernel import Kernel, sliced_norms
+
+
+@standard_promotion
+def permutation_statistics(
+    x: Data, y: Data, directions: Data, labels: Data, *, p: float = 2
+) -> jax.Array:
+    """The sliced cost SW_p^p between the two sides of each split of the pooled rows.
+
+    Args:
+        x, y: Samples of shape (n, d) and (m, d), pooled with the rows of x first.
+        directions: (L, d) directions.
+        labels: (num, n + m) booleans with n True in each row, as from ``random_labels``.
+        p: The order, any real number of at least 1.
+
+    Returns:
+        (num,) costs.
+
+    Example:
+        >>> import swjax
+        >>> labels = [[True, True, False, False], [True, False, True, False]]
+        >>> swjax.permutation_statistics([0, 1], [4, 5], [[1]], labels, p=1).tolist()
+        [4.0, 1.0]
+    """
+    p = check_exponent(p)
+    pool, names = pool_samples(x, y, directions, labels, power=p)
+    directions = check_directions(directions, pool.dim, names).astype(pool.rows.dtype)
+    in_x, valid = _check_labels(labels, int(pool.n), int(pool.m))
+    kernel = Kernel(p, bool(pool.n == pool.m), len(directions))
+    with working_in(pool.rows.dtype):
+        distances = _distances(kernel, pool, directions, pack(pad_rows(in_x.T, len(pool.rows))))
+    xp = namespace(distances, valid)
+    return as_result(cost_in_user_units(pool, p, xp.where(valid, xp.asarray(distances), xp.nan)))
+
+
+def cost_in_user_units(pool: Pool, p: float, distances: Any) -> Any:
+    """Turn distances in normalised units into costs in the user's."""
+    with np.errstate(over="ignore"):
+        return absolute_power(pool.restore(distances), p)
+
+
+@partial(jax.jit, static_argnames="kernel")
+def _distances(kernel: Kernel, pool: Pool, directions: jax.Array, words: jax.Array) -> jax.Array:
+    units, numbers = jnp.arange(len(pool.rows)), jnp.arange(words.shape[1])
+    labels = Labels(words, units, pool.real, pool.n[None], pool.m[None], numbers)
+    norms = sliced_norms(kernel, pool.rows, labels, directions, 0, len(directions))
+    distances = norms / len(directions) ** (1 / kernel.p)
+    return jnp.where(is_blurred(distances, pool, directions), jnp.nan, distances)
+
+
+def _check_labels(labels: Data, n: int, m: int) -> tuple[Any, Any]:
+    """The labels as booleans, and which traced rows of them are splits."""
+    array = read_array("labels", labels)
+    if array.ndim != 2 or array.shape[1] != n + m or len(array) == 0:
+        raise ValueError(f"labels must have shape (num, {n + m}), not {array.shape}.")
+    check_size("labels", *array.shape)
+    valid = ((array == 1).sum(axis=1) == n) & ((array == 0).sum(axis=1) == m)
+    if not is_traced(valid) and not valid.all():
+        raise ValueError(
+            f"Each row of labels must hold {n} True and {m} False, "
+            f"but row {valid.argmin()} does not."
+        )
+    # The kernel would search for ever in a row with too few labels of one kind.
+    return namespace(valid).where(valid[:, None], array == 1, np.arange(n + m) < n), valid

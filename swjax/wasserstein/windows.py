@@ -1,0 +1,65 @@
+"""Read (slices, words, splits) packed labels from lanes that each have their own position.
+
+The small functions are inlined by XLA; ``jit`` only saves tracing each many times.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from swjax.labels import WORD, count_ones, take
+
+OFFSETS_IN_WORD = 6  # a place within a window takes five bits
+
+
+def lane_index(lanes: jax.Array, axis: int) -> jax.Array:
+    return jax.lax.broadcasted_iota(np.uint32, lanes.shape, axis)
+
+
+@jax.jit
+def window_at(words: jax.Array, position: jax.Array) -> jax.Array:
+    """The 32 labels from ``position`` on."""
+    index, shift = position >> 5, position & 31
+    # In two steps, because a shift by all 32 bits is not defined on every device.
+    return (_word_at(words, index) >> shift) | ((_word_at(words, index + 1) << 1) << (31 - shift))
+
+
+@jax.jit
+def with_offset(offsets: jax.Array, window: jax.Array, slot: int) -> jax.Array:
+    """``offsets`` with the place of the window's lowest set bit in its five-bit ``slot``."""
+    # A float's exponent gives the place. With no bit left it gives 1, which is harmless.
+    lowest = (window & -window).astype(np.int32).astype(np.float32)
+    place = ((jax.lax.bitcast_convert_type(lowest, np.uint32) >> 23) + 1) & 31
+    return offsets | (place << jnp.uint32(5 * slot))
+
+
+@jax.jit
+def values_at(flat: jax.Array, start: jax.Array, offsets: jax.Array) -> list[jax.Array]:
+    return [take(flat, start + ((offsets >> 5 * slot) & 31)) for slot in range(OFFSETS_IN_WORD)]
+
+
+def lowest_place(window: jax.Array) -> jax.Array:
+    """The place of the lowest set bit, or 32 if there is none."""
+    return jax.lax.population_count(~window & (window - 1))
+
+
+def select(words: jax.Array, rank: jax.Array, bit: jax.Array | bool) -> jax.Array:
+    """The position of the label equal to ``bit`` that has ``rank`` like it before it."""
+    ones = count_ones(words)
+    before = jnp.cumsum(ones, axis=1) - ones
+    depth = (words.shape[1] * WORD - 1).bit_length()
+
+    def refine(level: jax.Array, position: jax.Array) -> jax.Array:
+        trial = position + (np.uint32(1 << (depth - 1)) >> level.astype(np.uint32))
+        trial = jnp.minimum(trial, words.shape[1] * WORD - 1)
+        below = _word_at(words, trial >> 5) & ((np.uint32(1) << (trial & 31)) - 1)
+        count = _word_at(before, trial >> 5) + count_ones(below)
+        count = jnp.where(bit, count, trial.astype(np.int32) - count)
+        return jnp.where(count <= rank, trial, position)
+
+    return jax.lax.fori_loop(0, depth, refine, jnp.zeros_like(rank, np.uint32))
+
+
+def _word_at(words: jax.Array, index: jax.Array) -> jax.Array:
+    row = lane_index(index, 0) * words.shape[1] + index
+    return take(words.ravel(), row * words.shape[2] + lane_index(index, 2))
