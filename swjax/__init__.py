@@ -11,6 +11,7 @@ from swjax.permutation.design import Design
 from swjax.permutation.draws import random_labels
 from swjax.simulation.planning import SampleSizeResult, sample_size
 from swjax.simulation.rates import RateResult, power, type_i_error
+from swjax.two_sample.adaptive import AdaptiveResult, adaptive_test
 from swjax.two_sample.custom import permutation_test
 from swjax.two_sample.mmd import mmd_test
 from swjax.two_sample.projected import projected_wasserstein_test

@@ -54,7 +54,7 @@ def pair_samples(
     marked: Any = None,
     settle_rounding: bool = False,
 ) -> Pair:
-    """Join two samples, and refuse or flag missing values.
+    """Join two samples, or take one alone, and refuse or flag missing values.
 
     Args:
         marked: (N,) which rows take part; the others may hold anything.
@@ -64,7 +64,7 @@ def pair_samples(
     """
     first = np.arange(sum(len(sample.high) for sample in samples)) < len(samples[0].high)
     marked = np.ones_like(first) if marked is None else marked
-    for name, sample, own in zip(names, samples, (first, ~first), strict=True):
+    for name, sample, own in zip(names, samples, (first, ~first), strict=False):
         if not is_traced(sample.high, marked):
             require_finite(name, sample, marked[own])
 
@@ -84,9 +84,9 @@ def pair_samples(
             usable[:, None], rows, xp.nan_to_num(rows[usable.argmax()], posinf=0, neginf=0)
         )
 
-    eps = np.maximum(samples[0].eps, samples[1].eps)
+    eps = np.maximum(samples[0].eps, samples[-1].eps)
     if settle_rounding:
-        coarser = (samples[0].eps != samples[1].eps) & (eps > np.finfo(dtype).eps)
+        coarser = (samples[0].eps != samples[-1].eps) & (eps > np.finfo(dtype).eps)
         if coarser.any():
             whole = rows if low is None else rows + low
             rows = xp.where(coarser, at_precision(whole, np.where(coarser, eps, 1)), rows)
@@ -100,7 +100,7 @@ def pair_samples(
         rows += low
         rest = _exact_offset(rows)
         rows, offset = rows - rest, offset + rest
-    pair = Pair(rows, offset, first, ~first, valid, eps, samples[0].names or samples[1].names)
+    pair = Pair(rows, offset, first, ~first, valid, eps, samples[0].names or samples[-1].names)
     return pair.only(marked) if is_traced(marked) or not marked.all() else pair
 
 

@@ -37,7 +37,7 @@ def merge_noise(rows: np.ndarray, eps: np.ndarray) -> None:
             rows.T[suspects] = unsort(without_noise(ordered, eps[suspects, None]), order)
 
 
-def without_noise(ordered: Any, eps: np.ndarray) -> Any:
+def without_noise(ordered: Any, eps: Any) -> Any:
     """Sorted (d, N) columns, in which values that differ by rounding alone take the lowest form.
 
     Infinities at the end are padding.
@@ -65,6 +65,7 @@ def without_noise(ordered: Any, eps: np.ndarray) -> Any:
     return xp.where(xp.isnan(merged), xp.inf, merged)
 
 
-def _noise(eps: np.ndarray) -> np.ndarray:
+def _noise(eps: Any) -> Any:
     """Relative gaps that rounding explains. Integers have none, and half types no digit to spare."""
-    return np.select([eps == 0, eps < _EPS32, eps == _EPS32], [0, _FLOAT64_NOISE, 2 * _EPS32], 0)
+    xp = namespace(eps)
+    return xp.where((eps > 0) & (eps < _EPS32), _FLOAT64_NOISE, xp.where(eps == _EPS32, 2 * eps, 0))

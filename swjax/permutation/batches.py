@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.labels import Labels
+from swjax.labels import Labels, take
+from swjax.numerics import namespace, numpy_or_jit
 from swjax.permutation.draws import draw_splits, list_splits, random_order
 from swjax.permutation.layout import Layout
 from swjax.permutation.plan import Scheme
@@ -40,36 +41,43 @@ class Source(NamedTuple):
     listed: jax.Array
 
 
+class Roles(NamedTuple):
+    """For each row, what follows from the layout. ``rank`` counts the real rows up to it."""
+
+    rank: Any
+    stratum: Any
+    share: Any
+    in_x: Any
+
+
+@numpy_or_jit()
+def roles_in(layout: Layout) -> Roles:
+    xp, real = namespace(layout), layout.real
+    stratum, units_in_x, units = (of_unit[layout.unit] for of_unit in layout.strata())
+    share = xp.where(real, units_in_x / xp.maximum(units, 1), 0)
+    return Roles(xp.cumsum(real, dtype=np.int32), stratum, share, real & (layout.unit - stratum < units_in_x))
+
+
 @jax.jit
-def shuffle_order(key: jax.Array, real: jax.Array) -> jax.Array:
+def shuffle_order(key: jax.Array, real: jax.Array, rank: jax.Array) -> jax.Array:
     """The real rows in random order, and then the others.
 
     x comes first in the pool, so until the rows are shuffled their order gives the labels away.
     """
-    key = private_key(key, Purpose.SHUFFLE)
-    return random_order(key, ~real, jnp.cumsum(real, dtype=np.int32))
+    return random_order(private_key(key, Purpose.SHUFFLE), ~real, rank)
 
 
 @partial(jax.jit, static_argnames="statistic")
 def prepare(
-    key: jax.Array,
-    rows: Any,
-    settings: Any,
-    layout: Layout,
-    count: Any,
-    listed: Any,
-    statistic: Statistic,
+    key: jax.Array, rows: Any, settings: Any, layout: Layout, roles: Roles, count: Any, listed: Any, statistic: Statistic
 ) -> tuple[Any, Source]:
     """Shuffle the rows, and let the statistic do what needs no labels."""
     statistic_key, split_key = jax.random.split(key)
-    order = shuffle_order(key, layout.real)
-    layout = layout._replace(real=layout.real[order], unit=layout.unit[order])
-    stratum, units_in_x, units = (of_unit[layout.unit] for of_unit in layout.strata())
-    share = jnp.where(layout.real, units_in_x / jnp.maximum(units, 1), 0)
-    shuffled = jax.tree.map(lambda array: array[order], rows)
-    pooled = Shuffled(shuffled, layout.real, layout.unit, stratum, share)
-    in_x = layout.real & (layout.unit - stratum < units_in_x)
-    source = Source(private_key(split_key, Purpose.SPLITS), layout, order, in_x, count, listed)
+    order = shuffle_order(key, layout.real, roles.rank)
+    rows, real, unit, roles = jax.tree.map(lambda array: take(array, order), (rows, layout.real, layout.unit, roles))
+    layout = layout._replace(real=real, unit=unit)
+    source = Source(private_key(split_key, Purpose.SPLITS), layout, order, roles.in_x, count, listed)
+    pooled = Shuffled(rows, real, unit, roles.stratum, roles.share)
     return statistic.prepare(statistic_key, pooled, settings), source
 
 

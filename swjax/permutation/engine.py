@@ -74,7 +74,7 @@ def run(
     """
     reported_type, dtype = default_float(), jax.tree.leaves(rows)[0].dtype
     layout = plan.layout.padded(len(jax.tree.leaves(rows)[0]))
-    arguments = plan.key, rows, settings, layout, plan.count, plan.listed
+    arguments = plan.key, rows, settings, layout, batches.roles_in(layout), plan.count, plan.listed
     arguments = on_host(arguments) if dtype != reported_type else replicate(mesh, arguments)
     total = plan.count if plan.scheme.listed else plan.num_permutations + 1
     stop_after = namespace(plan.listed).where(plan.listed, MANY, plan.stop_after or MANY)

@@ -2,32 +2,28 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
-from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from swjax.inputs import Data, Pool, check_key, column_names, pool_samples, read_pooled_rows
-from swjax.permutation.bits import reorder, unpack
-from swjax.permutation.decision import adjusted_pvalues, decide
-from swjax.permutation.labels import Splits, plan_splits
+from swjax.inputs import Data, Pair, as_result, on_host, pad_rows, pair_samples, read_samples
+from swjax.numerics import namespace, standard_promotion
+from swjax.permutation.batches import shuffle_order
+from swjax.permutation.decision import adjusted_pvalues
+from swjax.permutation.design import Design
+from swjax.permutation.engine import Outcome, run
+from swjax.permutation.plan import Plan, plan_test
 from swjax.results import short_repr
-from swjax.two_sample.adaptive.evidence import (
-    TIE,
-    inverse_pvalues,
-    pool_slices,
-    slice_statistics,
-    standardise,
-)
-from swjax.two_sample.adaptive.explain import own_excess, telling_slice
-from swjax.two_sample.adaptive.geometry import measure_geometry
-from swjax.two_sample.adaptive.views import BUILT_IN, PER_FEATURE, shares_of_level, user_views
+from swjax.sorting import unsort
+from swjax.two_sample.adaptive.columns import Columns, measure_columns
+from swjax.two_sample.adaptive.evidence import TIE
+from swjax.two_sample.adaptive.explain import row_scores, telling_lines
+from swjax.two_sample.adaptive.statistic import Adaptive
+from swjax.two_sample.adaptive.views import NAMES
 
 MAX_ROWS = 200_000
-_SUM_ROUNDING = 1e-5
 
 
 @jax.tree_util.register_static
@@ -39,12 +35,12 @@ class AdaptiveResult(NamedTuple):
     """The fields of ``TwoSampleResult``, and what differs.
 
     Attributes:
-        view_pvalues: A p-value for each kind of difference, by name. Under the null, the
-            chance that any is at most alpha is at most alpha.
+        view_pvalues: A p-value for each kind of difference, by name. None is below
+            ``pvalue``, so under the null the chance that any is at most alpha is at most alpha.
         feature_pvalues: (d,) p-values, with the same guarantee among the features.
         feature_scores: (d,) z-scores, which order features that share a p-value.
         x_scores, y_scores: A score in [-1, 1] for each row: near 1 where its sample has mass
-            that the other lacks, and near 0 where they agree.
+            that the other lacks, and near 0 where they agree. NaN if the design left it out.
         x_slice, y_slice: Each row's place along the most telling slice.
         slice_view: The position in ``view_pvalues`` of the view that the slice comes from.
         feature_names: The column names, if the samples were data frames; otherwise empty.
@@ -69,6 +65,7 @@ class AdaptiveResult(NamedTuple):
         return short_repr(self, self._fields[:4])
 
 
+@standard_promotion
 def adaptive_test(
     key: jax.Array,
     x: Data,
@@ -77,6 +74,8 @@ def adaptive_test(
     views: Mapping[str, Callable[[Data], Data]] | None = None,
     alpha: ArrayLike = 0.05,
     num_permutations: int = 999,
+    design: Design | None = None,
+    stop_after: int | None = None,
 ) -> AdaptiveResult:
     """Test whether ``x`` and ``y`` come from one distribution, and say what differs.
 
@@ -88,8 +87,7 @@ def adaptive_test(
         x, y: Samples of shape (n, d) and (m, d), with n + m at most 200,000.
         views: More views, by name. Each maps the shuffled (n + m, d) pooled rows to
             (n + m, k) values, as an embedding does. It must not know which rows are in x.
-        alpha: The level.
-        num_permutations: How many random splits to draw.
+        alpha, num_permutations, design, stop_after: As for ``sw_test``.
 
     Example:
         >>> import jax, swjax
@@ -99,101 +97,87 @@ def adaptive_test(
         >>> (result.feature_pvalues <= 0.05).tolist()
         [False, True, False]
     """
-    key, pool = check_key(key), pool_samples(x, y)
-    if pool.n + pool.m > MAX_ROWS:
-        raise ValueError(
-            f"adaptive_test takes {MAX_ROWS:,} rows in x and y together, not {pool.n + pool.m:,}. "
-            "Use sw_test, or draw a subsample."
-        )
-    splits, alpha = plan_splits(pool.n, pool.m, num_permutations, alpha)
-    label_key, shuffle = _shuffle(key, pool.n + pool.m)
-    viewed = OrderedDict() if views is None else _apply_views(views, x, y, shuffle)
-    result = _adaptive_test(label_key, pool, shuffle, viewed, alpha, splits)
-    names = column_names(x) or column_names(y) or ()
-    return result._replace(feature_names=Names(map(str, names)))
+    views = _check_views(views)
+    plan = plan_test(
+        key, x, y, design, alpha, num_permutations, stop_after,
+        max_rows=MAX_ROWS, advice="Use sw_test, or draw a subsample.",
+    )  # fmt: skip
+    pairs = [plan.pair, *(_look_through(name, view, plan) for name, view in views.items())]
+    for pair in pairs:
+        plan = plan._replace(valid=plan.valid & pair.valid)
+    parts, units = zip(*(measure_columns(pair, plan.capacity) for pair in pairs), strict=True)
+    columns = Columns(*(namespace(parts).hstack(form) for form in zip(*parts, strict=True)))
+
+    _, stratified, clustered = plan.scheme
+    widths = tuple(pair.rows.shape[1] for pair in pairs)
+    statistic = Adaptive(widths, tuple(views), stratified, free=not (stratified or clustered))
+    outcome = run(plan, statistic, columns, units[0])
+    result = AdaptiveResult(*outcome.result, **_explain(plan, statistic, outcome))
+    return as_result(result._replace(feature_names=Names(map(str, plan.pair.names or ()))))
 
 
-@partial(jax.jit, static_argnames="size")
-def _shuffle(key: jax.Array, size: int) -> tuple[jax.Array, jax.Array]:
-    """x comes first in the pool, so until rows are shuffled their order gives the labels away."""
-    label_key, shuffle_key = jax.random.split(key)
-    return label_key, jax.random.permutation(shuffle_key, size)
-
-
-def _apply_views(
-    views: Mapping[str, Callable], x: Data, y: Data, shuffle: jax.Array
-) -> OrderedDict[str, Pool]:
+def _check_views(views: Any) -> Mapping[str, Callable]:
+    if views is None:
+        return {}
     if not isinstance(views, Mapping) or not all(map(callable, views.values())):
         raise ValueError('views must map names to functions, as in {"embedding": embed}.')
-    rows, viewed = read_pooled_rows(x, y, shuffle), OrderedDict()
-    for name, view in views.items():
-        if not isinstance(name, str) or name in {known.name for known in BUILT_IN}:
+    for name in views:
+        if not isinstance(name, str) or name in NAMES:
             raise ValueError(f"A view's name must be text that no built-in view has, not {name!r}.")
-        values, called = view(rows.copy()), f"The output of view {name!r}, on the shuffled rows,"
-        viewed[name] = pool_samples(values, values, names=(called, called))
-        if viewed[name].n != len(rows):
-            raise ValueError(f"View {name!r} must return {len(rows)} rows, not {viewed[name].n}.")
-    return viewed
+    return views
 
 
-@partial(jax.jit, static_argnames="splits")
-def _adaptive_test(
-    key: jax.Array,
-    pool: Pool,
-    shuffle: jax.Array,
-    viewed: OrderedDict[str, Pool],
-    alpha: ArrayLike,
-    splits: Splits,
-) -> AdaptiveResult:
-    labels = splits.packed(key)
-    labels = reorder(labels, shuffle[None], labels.shape[1])[0].T
-    geometry = measure_geometry(pool.points[shuffle])
-    views = list(BUILT_IN)
-    for name, values in viewed.items():
-        views += user_views(name, values.x)
-        pool = pool._replace(valid=pool.valid & values.valid)
+def _look_through(name: str, view: Callable, plan: Plan) -> Pair:
+    """A view's values for the rows of the pair. The view itself gets them shuffled."""
+    pair, size = plan.pair, len(plan.pair.rows)
+    real = pad_rows(pair.real, plan.capacity)
+    order = on_host(shuffle_order(plan.key, real, real.cumsum(dtype=np.int32)))
+    xp = namespace(order, pair.rows)
+    # Rows that a traced mask leaves out cannot be dropped, so real ones stand in for them.
+    order = order[xp.arange(size) % xp.maximum(pair.real.sum(), 1)]
+    called = f"The output of view {name!r}, on the shuffled rows,"
+    (values,) = read_samples({called: view(xp.asarray(pair.given)[order])})
+    if len(values.high) != size:
+        raise ValueError(f"View {name!r} must return {size} rows, not {len(values.high)}.")
+    viewed = pair_samples([values], [called], settle_rounding=True)
+    xp = namespace(order, viewed.rows)
+    place = xp.searchsorted(xp.sort(order), xp.arange(size)).clip(max=size - 1)
+    rows = xp.asarray(viewed.rows)[xp.argsort(order)[place]]
+    return viewed._replace(rows=rows, in_x=pair.in_x, in_y=pair.in_y)
 
-    slices = [view.slices(geometry) for view in views]
-    statistics = slice_statistics(views, slices, labels, splits)
-    pooled = [pool_slices(s, view.pooling) for view, s in zip(views, statistics, strict=True)]
-    evidence = inverse_pvalues(jnp.stack(pooled))
-    weights = shares_of_level(views, geometry)[:, None]
-    # The statistic is minus the log of the views' harmonic mean p-value.
-    combined = jnp.log1p(jnp.sum(weights * jnp.maximum(evidence - 1 - _SUM_ROUNDING, 0), axis=0))
-    restore = partial(pool.restore, degree=0)
-    result = decide(combined, alpha, tolerance=_SUM_ROUNDING, exact=splits.exact, restore=restore)
 
-    names = list(dict.fromkeys(view.name for view in views))
-    members = np.array([[view.name == name for view in views] for name in names])
-    by_name = jnp.log(jnp.sum((members[:, :, None] * weights[None]) * evidence[None], axis=1))
-    by_feature = standardise(jnp.sqrt(statistics[views.index(PER_FEATURE)]))
-    in_x = unpack(labels[0], pool.n + pool.m).astype(evidence.dtype)
-    lines = jnp.stack(
-        [telling_slice(*v, in_x) for v in zip(views, slices, statistics, strict=True)]
-    )
-    # Every view that beats all the permutations has its say, however large its lead.
-    trust = weights * jnp.minimum(evidence[:, :1], splits.total)
-    scores = jnp.sum(trust * own_excess(lines, in_x, min(pool.n, pool.m)), axis=0) / trust.sum()
-    best_view = by_name[:, 0].argmax()
-    in_best_view = jnp.asarray(members)[best_view]
-    line = lines[jnp.argmax(in_best_view * weights[:, 0] * evidence[:, 0])]
+def _explain(plan: Plan, statistic: Adaptive, outcome: Outcome) -> dict[str, Any]:
+    """The fields of the result that say what differs."""
+    result, state, source, found, seen = outcome
+    assert found.maxima is not None
+    details, dim = found.details, statistic.widths[0]
+    lines = telling_lines(state, details, seen.sum(dtype=np.int32), statistic)
+    size = len(source.order)
+    lines, order, in_x, by_row = on_host((lines, source.order, source.in_x, (state.real, state.share, state.fold)))
+    real, share, fold = (array[:size] for array in by_row)
+    lines = lines._replace(lines=lines.lines[:, :size])
+    xp = namespace(lines, result)
 
-    def if_valid(values: jax.Array) -> jax.Array:
-        return jnp.where(jnp.isnan(result.pvalue), jnp.nan, values)
+    def if_valid(values: Any) -> Any:
+        return xp.where(xp.isnan(result.pvalue), xp.nan, values)
 
-    def by_sample(values: jax.Array) -> list[jax.Array]:
-        return jnp.split(if_valid(values.at[shuffle].set(values)), [pool.n])
+    def by_sample(shuffled: Any) -> list[Any]:
+        pooled = unsort(xp.where(real, shuffled, xp.nan)[None], order[None])[0]
+        place = np.full(sum(plan.sizes), -1)
+        place[plan.kept] = np.arange(len(plan.kept))
+        return xp.split(if_valid(xp.where(place < 0, xp.nan, pooled[place])), [plan.sizes[0]])
 
-    view_pvalues = if_valid(adjusted_pvalues(by_name, alpha, _SUM_ROUNDING))
-    (x_scores, y_scores), (x_slice, y_slice) = by_sample(scores), by_sample(line)
-    return AdaptiveResult(
-        **result._asdict(),
-        view_pvalues=OrderedDict(zip(names, view_pvalues, strict=True)),
-        feature_pvalues=if_valid(adjusted_pvalues(by_feature, alpha, TIE)),
-        feature_scores=if_valid(by_feature[:, 0]),
-        x_scores=x_scores,
-        y_scores=y_scores,
-        x_slice=x_slice,
-        y_slice=y_slice,
-        slice_view=best_view,
-    )
+    by_name = adjusted_pvalues(details.by_name, found.maxima[0], seen, found.error, result.pvalue)
+    scores = details.by_column[:dim]
+    x_scores, y_scores = by_sample(row_scores(lines, in_x, real, share, fold))
+    x_slice, y_slice = by_sample(lines.lines[0])
+    return {
+        "view_pvalues": OrderedDict(zip(NAMES + statistic.own, by_name, strict=True)),
+        "feature_pvalues": adjusted_pvalues(scores, found.maxima[1], seen, TIE, result.pvalue),
+        "feature_scores": if_valid(scores),
+        "x_scores": x_scores,
+        "y_scores": y_scores,
+        "x_slice": x_slice,
+        "y_slice": y_slice,
+        "slice_view": lines.kind,
+    }

@@ -1,129 +1,169 @@
-"""The shape of the pooled sample, worked out once for all views and without the labels."""
+"""The shape of the pooled sample, learned without the labels from a bounded number of rows.
+
+It maps any rows to coordinates, so the views can be made for a few rows at a time.
+"""
 
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from swjax.distances import sort_with_order
-from swjax.numerics import matmul
-from swjax.two_sample.adaptive.ranks import normal_scores, tie_groups, unsort
-from swjax.two_sample.pairwise import sum_over_features
+from swjax.numerics import float_bits, matmul
 
-# Both caps keep the cost linear in the number of rows.
-MOST_ANCHORS, _MOST_AXES = 384, 1024
-_TRIMMED = 0.04  # the share of each tail that cannot move a feature's centre or scale
+# These caps keep the cost linear in the number of rows.
+REFERENCE_ROWS, _ANCHORS, _NEIGHBOUR_ROWS = 1024, 384, 768
+NEIGHBOURHOOD_SIZES = 8, 16, 64
 _NOISE_VARIANCE = 1e-6  # beside the largest variance, this much is float32's rounding
+# The systems of coordinates. Under strata, the first and the last hold what is left within them.
+RAW, BALANCED, WITHIN = 0, 1, -1
+
+
+class Frames(NamedTuple):
+    """Principal axes, for each system of coordinates along the first axis.
+
+    Attributes:
+        unit, whitened_unit: The median length of a row, before and after whitening.
+        mean, axes: The centre and the (k, d) axes, largest first, of rows that are pulled in.
+        gains: What whitening multiplies each component by. It leaves the raw system as it is.
+    """
+
+    unit: jax.Array
+    whitened_unit: jax.Array
+    mean: jax.Array
+    axes: jax.Array
+    gains: jax.Array
 
 
 class Geometry(NamedTuple):
-    """The pooled rows in several coordinate systems, each of shape (coordinates, N).
+    """What the views need to know of the whole pool.
 
     Attributes:
-        raw: Centred, in the user's units.
-        balanced: With every feature on a like scale.
-        scores: Each feature's ranks as normal quantiles.
-        raw_axes, balanced_axes: Principal components, the largest first.
-        whitened: The balanced components at like variance, as far as the data show that
-            their variances differ.
-        neighbour_ranks: For each anchor row, how many rows are closer to it than this one.
+        line_means, line_spreads: What standardises ``Coordinates.lines``.
+        anchors: (anchors, d) rows, around which neighbourhoods lie.
+        inner, outer: (sizes, anchors) squared radii, between which a neighbourhood fades out.
         effective_dim: How many equal axes would spread the balanced variance as evenly.
     """
 
-    raw: jax.Array
-    balanced: jax.Array
-    scores: jax.Array
-    raw_axes: jax.Array
-    balanced_axes: jax.Array
-    whitened: jax.Array
-    neighbour_ranks: jax.Array
+    frames: Frames
+    line_means: jax.Array
+    line_spreads: jax.Array
+    anchors: jax.Array
+    inner: jax.Array
+    outer: jax.Array
     effective_dim: jax.Array
 
 
-def measure_geometry(points: jax.Array) -> Geometry:
-    """The geometry of (N, d) rows that are in random order, since the first serve as anchors."""
-    ordered, order = sort_with_order(points.T)
-    centre, spread = _centre_and_spread(ordered)
-    raw = points.T - centre
-    balanced = raw / jnp.where(spread > 0, spread, 1)
-    # A few far rows would otherwise be the principal axes.
-    raw_axes, balanced_axes = jax.vmap(lambda c: _principal_axes(pull_in(c, 2)))(
-        jnp.stack([raw, balanced])
+class Coordinates(NamedTuple):
+    """Some rows, along the last axis, as the views see them.
+
+    Attributes:
+        directions: (systems, k, rows) whitened components, at most 1 from the centre. Pulling
+            rows in costs little, and tames heavy tails.
+        radii: (3, rows) standardised distances from the centre: raw, balanced and whitened.
+        main_axes: (2, rows) standardised first components: raw and balanced.
+        nearness: (sizes, anchors, rows) 1 inside each neighbourhood, and 0 outside.
+    """
+
+    directions: jax.Array
+    radii: jax.Array
+    main_axes: jax.Array
+    nearness: jax.Array
+
+
+def measure_geometry(systems: jax.Array, real: jax.Array) -> Geometry:
+    """From (systems, d, N) rows in random order, of which the real ones come first."""
+    systems, real = systems[..., :REFERENCE_ROWS], real[:REFERENCE_ROWS]
+    weights = real / real.sum().astype(systems.dtype)
+    lengths = jnp.linalg.norm(systems, axis=1)
+    unit = _median_length(lengths)
+    pulled = _pull_in(systems, lengths, unit, 2)
+    mean = matmul(pulled, weights)[..., None]
+    centred = (pulled - mean) * real
+    axes = jax.vmap(_principal_axes)(centred)
+    components = matmul(axes, centred)
+    dims = jnp.sum(jnp.any(systems != 0, axis=2), axis=1).astype(systems.dtype)
+    gains = jax.vmap(_whitening, (0, 0, None))(components, dims, weights).at[RAW].set(1)
+    whitened_lengths = jnp.linalg.norm(components * gains, axis=1)
+    frames = Frames(unit, _median_length(whitened_lengths), mean, axes, gains)
+
+    lines = _lines(frames, lengths, whitened_lengths, components)
+    line_means = matmul(lines, weights)[:, None]
+    line_spreads = jnp.sqrt(matmul((lines - line_means) ** 2, weights) + 1e-6)[:, None]
+    variances = matmul(components[BALANCED] ** 2, weights)
+    effective_dim = jnp.fmax(variances.sum() ** 2 / jnp.sum(variances**2), 1)
+    neighbourhoods = _neighbourhoods(systems[BALANCED, :, :_NEIGHBOUR_ROWS], real[:_NEIGHBOUR_ROWS])
+    return Geometry(frames, line_means, line_spreads, *neighbourhoods, effective_dim)
+
+
+def coordinates_of(geometry: Geometry, systems: jax.Array) -> Coordinates:
+    """For any (systems, d, rows) of the pool."""
+    frames, lengths = geometry.frames, jnp.linalg.norm(systems, axis=1)
+    components = matmul(frames.axes, _pull_in(systems, lengths, frames.unit, 2) - frames.mean)
+    whitened = components * frames.gains
+    whitened_lengths = jnp.linalg.norm(whitened, axis=1)
+    lines = _lines(frames, lengths, whitened_lengths, components)
+    lines = (lines - geometry.line_means) / geometry.line_spreads
+    squares = _squared_distances(geometry.anchors, systems[BALANCED])
+    inner, outer = geometry.inner[..., None], geometry.outer[..., None]
+    return Coordinates(
+        directions=_pull_in(whitened, whitened_lengths, frames.whitened_unit, 1),
+        radii=lines[:3],
+        main_axes=lines[3:],
+        nearness=jnp.clip((outer - squares) * (1 / (outer - inner)), 0, 1),
     )
-    variances = jnp.mean(balanced_axes**2, axis=1)
-    return Geometry(
-        raw=raw,
-        balanced=balanced,
-        scores=normal_scores(ordered, order),
-        raw_axes=raw_axes,
-        balanced_axes=balanced_axes,
-        whitened=_whiten(balanced_axes, jnp.sum(spread > 0, dtype=points.dtype)),
-        neighbour_ranks=_neighbour_ranks(balanced),
-        effective_dim=jnp.fmax(variances.sum() ** 2 / jnp.sum(variances**2), 1),
-    )
 
 
-def lengths(coordinates: jax.Array) -> jax.Array:
-    """Each row's distance from the centre."""
-    unit = jnp.abs(coordinates).max(axis=0, keepdims=True)
-    return unit[0] * jnp.linalg.norm(coordinates / jnp.where(unit > 0, unit, 1), axis=0)
+def _median_length(lengths: jax.Array) -> jax.Array:
+    """Of the positive lengths in each system, or 1 if there is none. Padding has length 0."""
+    ordered = jax.lax.sort(float_bits(lengths), is_stable=False).view(lengths.dtype)
+    middle = (jnp.sum(lengths == 0, axis=1, keepdims=True) + lengths.shape[1] - 1) // 2
+    median = jnp.take_along_axis(ordered, middle, axis=1, mode="clip")
+    return jnp.where(median > 0, median, 1)
 
 
-def pull_in(coordinates: jax.Array, multiple: float) -> jax.Array:
-    """Rows in units of their median distance from the centre, and at most ``multiple`` from it."""
-    distance = lengths(coordinates)
-    ordered = sort_with_order(distance)[0]
-    median = ordered[(jnp.sum(distance == 0) + len(distance) - 1) // 2]
-    unit = jnp.maximum(median, distance / multiple)
-    return coordinates / jnp.where(unit > 0, unit, 1)[None]
+def _pull_in(rows: jax.Array, lengths: jax.Array, unit: jax.Array, multiple: float) -> jax.Array:
+    """Rows in this unit, and at most ``multiple`` from the centre."""
+    return rows / jnp.maximum(unit, lengths / multiple)[:, None]
 
 
-def _centre_and_spread(ordered: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """From sorted (d, N) features. The spread is the deviation weighted by its own size, so all
-    0/1 features get one scale, where a standard deviation would blow up the rare ones."""
-    size = ordered.shape[1]
-    cut = int(_TRIMMED * size)
-    low, high = ordered[:, cut, None], ordered[:, -1 - cut, None]
-    # More sentinels than the trim removes would still set the scale; the quartiles then serve.
-    inner_low, inner_high = ordered[:, size // 4, None], ordered[:, -1 - size // 4, None]
-    wild = (inner_low < inner_high) & (high - low > 1000 * (inner_high - inner_low))
-    low, high = jnp.where(wild, inner_low, low), jnp.where(wild, inner_high, high)
-    kept = jnp.where(low < high, jnp.clip(ordered, low, high), ordered)
-    centre = low + (kept - low).mean(axis=1, keepdims=True)
-    deviation = jnp.abs(kept - centre)
-    total = deviation.sum(axis=1, keepdims=True)
-    return centre, jnp.sum(
-        deviation * (deviation / jnp.where(total > 0, total, 1)), 1, keepdims=True
-    )
+def _lines(frames: Frames, lengths: jax.Array, whitened: jax.Array, components: jax.Array) -> jax.Array:
+    radii = jnp.concatenate([(lengths / frames.unit)[:2], (whitened / frames.whitened_unit)[1:2]])
+    return jnp.concatenate([jnp.minimum(radii, 3), components[:2, 0]])
 
 
-def _principal_axes(coordinates: jax.Array) -> jax.Array:
-    data = coordinates - coordinates.mean(axis=1, keepdims=True)
-    if min(data.shape) > _MOST_AXES:  # keep a leading subspace, from one power iteration
-        basis = jnp.linalg.qr(matmul(data, matmul(data.T, data[:, :_MOST_AXES])))[0]
-        data = matmul(basis.T, data)
-    if len(data) <= data.shape[1]:
-        variances, axes = jnp.linalg.eigh(matmul(data, data.T))
-        components = matmul(axes.T, data)
+def _principal_axes(centred: jax.Array) -> jax.Array:
+    if len(centred) <= centred.shape[1]:
+        variances, axes = jnp.linalg.eigh(matmul(centred, centred.T), symmetrize_input=False)
     else:
-        variances, patterns = jnp.linalg.eigh(matmul(data.T, data))
-        components = jnp.sqrt(jnp.maximum(variances, 0))[:, None] * patterns.T
-    return jnp.where(variances[:, None] > _NOISE_VARIANCE * variances[-1], components, 0)[::-1]
+        variances, patterns = jnp.linalg.eigh(matmul(centred.T, centred), symmetrize_input=False)
+        axes = matmul(centred, patterns) / jnp.sqrt(jnp.maximum(variances, 1e-30))
+    return jnp.where(variances > _NOISE_VARIANCE * variances[-1] + 1e-20, axes, 0).T[::-1]
 
 
-def _whiten(axes: jax.Array, dim: jax.Array) -> jax.Array:
+def _whitening(components: jax.Array, dim: jax.Array, weights: jax.Array) -> jax.Array:
     """Divide by variances shrunk towards their mean, by the rule of Ledoit and Wolf (2004)."""
-    variances = jnp.mean(axes**2, axis=1, keepdims=True)
+    variances = matmul(components**2, weights)[:, None]
     mean, square = variances.sum() / jnp.maximum(dim, 1), jnp.sum(variances**2)
-    noise = (jnp.mean(jnp.sum(axes**2, axis=0) ** 2) - square) / axes.shape[1]
+    noise = (matmul(jnp.sum(components**2, axis=0) ** 2, weights) - square) * weights[0]
     shrinkage = jnp.clip(noise / jnp.maximum(square - dim * mean**2, 1e-30), 0, 1)
     shrunk = (1 - shrinkage) * variances + shrinkage * mean
-    return axes / jnp.sqrt(jnp.where(shrunk > 0, shrunk, 1))
+    return jax.lax.rsqrt(jnp.where(shrunk > 0, shrunk, 1))
 
 
-def _neighbour_ranks(coordinates: jax.Array) -> jax.Array:
-    rows = pull_in(coordinates, 1e12).T  # keeps the squares finite
-    anchors = rows[:MOST_ANCHORS]
-    ordered, order = sort_with_order(jnp.sqrt(sum_over_features(jnp.square, anchors, rows)))
-    rounding = 4 * jnp.finfo(rows.dtype).eps * (ordered + lengths(anchors.T)[:, None])
-    return unsort(tie_groups(ordered, rounding)[0].astype(rows.dtype), order)
+def _neighbourhoods(rows: jax.Array, real: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """Radii that hold so many of these rows. In a larger pool they hold the same share of it."""
+    anchors = rows[:, :_ANCHORS].T
+    squares = jnp.where(real, _squared_distances(anchors, rows), jnp.inf)
+    ordered = jax.lax.sort(float_bits(squares), is_stable=False).view(rows.dtype)
+    ranks = np.outer([1, 4], NEIGHBOURHOOD_SIZES) // 4
+    inner, outer = ordered.T[jnp.minimum(ranks, real.sum() - 1)]
+    # Rows that tie with the inner radius must stay inside it, whatever their rounding.
+    slack = 0.01 * outer + 2e-5 * jnp.sum(anchors**2, axis=1) + 1e-12
+    inner, outer = inner + slack, outer + 2 * slack
+    return anchors, jnp.where(real[:_ANCHORS], inner, -2), jnp.where(real[:_ANCHORS], outer, -1)
+
+
+def _squared_distances(anchors: jax.Array, rows: jax.Array) -> jax.Array:
+    squares = jnp.sum(anchors**2, axis=1)[:, None] + jnp.sum(rows**2, axis=0)
+    return jnp.abs(squares - 2 * matmul(anchors, rows))
