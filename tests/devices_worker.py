@@ -14,7 +14,7 @@ import swjax
 
 def shifted(key, n):
     x, y = jax.random.normal(key, (2, n))
-    return x, y + 0.5
+    return x, y + 0.5, swjax.Design(where=(x > -1, y < 1))
 
 
 def draw(key, n):
@@ -34,8 +34,10 @@ def results(mesh, shard=False):
     test = partial(swjax.sw_test, p=1, num_permutations=99)
     power = swjax.power(key, shifted, test, 10, num_trials=11, batch_size=2, mesh=mesh)
     level = swjax.type_i_error(key, draw, t_test, 10, num_trials=11, mesh=mesh, alpha=0.5)
+    options = {"num_projections": 7, "stop_after": 9, "mesh": mesh}
+    paired = swjax.sw_test(key, x, y, p=1, design=swjax.Design(paired=True), **options)
     found = {
-        "pvalues": np.append(power.pvalues, [single.pvalue, power.rate, level.rate]),
+        "pvalues": np.append(power.pvalues, [single.pvalue, paired.pvalue, power.rate, level.rate]),
         "statistics": np.append(single.null_distribution, level.pvalues),
     }
     return {name: values.tolist() for name, values in found.items()}

@@ -1,7 +1,9 @@
 """Independent answers, in float64, for the tests to compare with."""
 
+import contextlib
 import itertools
 
+import jax
 import numpy as np
 import ot
 
@@ -32,3 +34,31 @@ def assert_level(rejects, alpha=0.05, exact=False):
     rate, error = np.mean(rejects), np.sqrt(alpha * (1 - alpha) / np.size(rejects))
     assert rate <= alpha + 3 * error
     assert not exact or rate >= alpha - 3 * error
+
+
+def splits_of_design(n, m, strata=None, clusters=None):
+    """Every labelling that moves whole clusters and keeps each stratum's count of them in x."""
+    observed = np.arange(n + m) < n
+    strata = np.zeros(n + m) if strata is None else np.concatenate(strata)
+    clusters = np.arange(n + m) if clusters is None else np.concatenate(clusters)
+    choices = [
+        itertools.combinations(set(clusters[inside]), len(set(clusters[inside & observed])))
+        for inside in (strata == stratum for stratum in set(strata))
+    ]
+    return np.array([np.isin(clusters, sum(c, ())) for c in itertools.product(*choices)])
+
+
+@contextlib.contextmanager
+def compilations():
+    """A list that gains an entry for each program that XLA compiles."""
+    found, listening = [], [True]
+
+    def listen(event, seconds, **details):
+        if listening and event.endswith("backend_compile_duration"):
+            found.append(details)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    try:
+        yield found
+    finally:
+        listening.clear()

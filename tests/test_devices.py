@@ -37,6 +37,7 @@ def test_four_virtual_devices(on_one_device):
     assert_same(*run_workers([4]), on_one_device)
 
 
+@pytest.mark.slow
 def test_two_processes_on_loopback(on_one_device):
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))

@@ -1,4 +1,5 @@
 import inspect
+import re
 import subprocess
 import sys
 from functools import partial
@@ -31,6 +32,13 @@ def fit(key, x, y):
 CALLS = {
     **{name: getattr(swjax, name) for name in [*TESTS, "sliced_wasserstein_distance"]},
     "sw_test at p = 1": partial(swjax.sw_test, p=1),
+    "permutation_test": lambda key, x, y: swjax.permutation_test(
+        key, x, y, lambda rows, in_x: rows[:, 0].sum(where=in_x), stop_after=5
+    ),
+    "traced design": lambda key, x, y: swjax.sw_test(
+        key, x, y, design=swjax.Design(strata=(x[:, 0], y[:, 0]), clusters=(x[:, 1], y[:, 1]))
+    ),
+    "serial design": partial(swjax.adaptive_test, design=swjax.Design(serial=True)),
     "uniform_directions": lambda key, x, y: swjax.uniform_directions(key, 5, 3),
     "orthogonal_directions": lambda key, x, y: swjax.orthogonal_directions(key, 5, 3),
     "project": lambda key, x, y: swjax.project(x, y),
@@ -61,11 +69,13 @@ FUNCTIONS = {name for name in swjax.__all__ if inspect.isfunction(getattr(swjax,
 
 
 @pytest.mark.parametrize("name", CALLS)
-def test_lowers_for_cuda_and_tpu(key, name):
+def test_lowers_for_cuda_and_tpu_in_strict_modes(key, name):
     leaves = jax.jit(lambda *arguments: jax.tree.leaves(CALLS[name](*arguments)))
-    exported = jax.export.export(leaves, platforms=["cuda", "tpu"])(
-        key, jnp.ones((150, 2)), jnp.ones((170, 2))
-    )
+    with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
+        exported = jax.export.export(leaves, platforms=["cuda", "tpu"])(
+            key, jnp.ones((150, 2)), jnp.ones((170, 2))
+        )
+    assert not re.search(r"[<x]f64>", exported.mlir_module())
     assert exported.platforms == ("cuda", "tpu")
     products = [
         line for line in exported.mlir_module().splitlines() if "stablehlo.dot_general" in line

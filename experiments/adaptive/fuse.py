@@ -45,7 +45,9 @@ def fused_mmd(rows: jax.Array, in_x: jax.Array, smaller: int) -> jax.Array:
         return jnp.linalg.norm(moves, axis=0), jnp.abs(moves).sum(axis=0)
 
     euclidean, manhattan = jax.lax.map(from_row, rows)
-    gaussian = jax.lax.map(lambda h: normalised_mmd((euclidean / h) ** 2 / 2), bandwidths(euclidean))
+    gaussian = jax.lax.map(
+        lambda h: normalised_mmd((euclidean / h) ** 2 / 2), bandwidths(euclidean)
+    )
     laplace = jax.lax.map(lambda h: normalised_mmd(2**0.5 * manhattan / h), bandwidths(manhattan))
     return jax.nn.logsumexp(jnp.concatenate([gaussian, laplace]), b=1 / 20)
 

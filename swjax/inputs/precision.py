@@ -106,7 +106,7 @@ def working_in(dtype: Any) -> Iterator[None]:
 
 
 def on_host(tree: Any) -> Any:
-    """Concrete arrays as NumPy's, and keys as keys that follow the default device."""
+    """In a plain call, arrays as NumPy's, and keys as keys that follow the default device."""
 
     def fetch(leaf: Any) -> Any:
         if not isinstance(leaf, jax.Array) or is_traced(leaf):
@@ -116,7 +116,7 @@ def on_host(tree: Any) -> Any:
             return jax.random.wrap_key_data(words, impl=jax.random.key_impl(leaf))
         return np.asarray(leaf)
 
-    return jax.tree.map(fetch, tree)
+    return jax.tree.map(fetch, tree) if is_plain() else tree
 
 
 def as_result(tree: Any) -> Any:

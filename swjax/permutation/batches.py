@@ -55,7 +55,9 @@ def roles_in(layout: Layout) -> Roles:
     xp, real = namespace(layout), layout.real
     stratum, units_in_x, units = (of_unit[layout.unit] for of_unit in layout.strata())
     share = xp.where(real, units_in_x / xp.maximum(units, 1), 0)
-    return Roles(xp.cumsum(real, dtype=np.int32), stratum, share, real & (layout.unit - stratum < units_in_x))
+    return Roles(
+        xp.cumsum(real, dtype=np.int32), stratum, share, real & (layout.unit - stratum < units_in_x)
+    )
 
 
 @jax.jit
@@ -69,14 +71,25 @@ def shuffle_order(key: jax.Array, real: jax.Array, rank: jax.Array) -> jax.Array
 
 @partial(jax.jit, static_argnames="statistic")
 def prepare(
-    key: jax.Array, rows: Any, settings: Any, layout: Layout, roles: Roles, count: Any, listed: Any, statistic: Statistic
+    key: jax.Array,
+    rows: Any,
+    settings: Any,
+    layout: Layout,
+    roles: Roles,
+    count: Any,
+    listed: Any,
+    statistic: Statistic,
 ) -> tuple[Any, Source]:
     """Shuffle the rows, and let the statistic do what needs no labels."""
     statistic_key, split_key = jax.random.split(key)
     order = shuffle_order(key, layout.real, roles.rank)
-    rows, real, unit, roles = jax.tree.map(lambda array: take(array, order), (rows, layout.real, layout.unit, roles))
+    rows, real, unit, roles = jax.tree.map(
+        lambda array: take(array, order), (rows, layout.real, layout.unit, roles)
+    )
     layout = layout._replace(real=real, unit=unit)
-    source = Source(private_key(split_key, Purpose.SPLITS), layout, order, roles.in_x, count, listed)
+    source = Source(
+        private_key(split_key, Purpose.SPLITS), layout, order, roles.in_x, count, listed
+    )
     pooled = Shuffled(rows, real, unit, roles.stratum, roles.share)
     return statistic.prepare(statistic_key, pooled, settings), source
 

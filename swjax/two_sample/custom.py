@@ -61,11 +61,13 @@ def permutation_test(
             "compiled. Write it as statistic(rows, in_x, where), and use only the rows in `where`."
         )
     # The statistic gets the user's units, so it is those that the precision has to hold.
+    # Float64 is cheap insurance in a plain call, where a traced one could only give up.
     given = plan.pair.given
-    pool = pool_pair(plan.pair._replace(rows=given), plain=plan.plain, power=2)
+    pool = pool_pair(plan.pair._replace(rows=given), plain=plan.plain, power=1 + plan.plain)
     dtype = np.float64 if plan.plain and abs(pool.exponent) > 30 else pool.rows.dtype
+    strained = pool.strained & (not plan.plain)
     own = OwnStatistic(function, type(statistic), given.shape)
-    result = run(plan, own, pad_rows(given, plan.capacity, dtype), strained=pool.strained).result
+    result = run(plan, own, pad_rows(given, plan.capacity, dtype), strained=strained).result
     if not is_traced(result):
         require(not np.isnan(result.pvalue), "statistic gave NaN for one of the splits.")
     return as_result(result)

@@ -3,6 +3,7 @@ import pytest
 import scipy.stats
 
 import swjax
+from tests.references import compilations, normal
 
 
 def mean_difference(key, n):
@@ -38,3 +39,17 @@ def test_refusals(key, options, cause):
 def test_claims_no_lower_end_when_the_first_size_is_enough(key):
     found = swjax.sample_size(key, mean_difference, z_test, alpha=0.05, min_n=900)
     assert (found.low, found.n, found.high) == (1, 900, 900)
+
+
+def test_only_the_sampler_is_compiled_for_each_size(key):
+    def shifted(key, n):
+        x, y = jax.random.normal(key, (2, n))
+        return x, y + 0.9
+
+    def test(key, x, y):
+        return swjax.sw_test(key, x, y, p=1, num_permutations=39)
+
+    test(key, normal(20), normal(20, seed=1))
+    with compilations() as compiled:
+        found = swjax.sample_size(key, shifted, test, num_trials=50, min_n=8, max_n=32)
+    assert len(compiled) == len(found.sizes) > 3

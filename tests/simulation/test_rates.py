@@ -1,4 +1,3 @@
-import io
 from functools import partial
 from types import SimpleNamespace
 from typing import NamedTuple
@@ -67,9 +66,9 @@ def test_trials_are_traced_once(key):
 
 def test_a_large_trial_gets_a_small_batch(key):
     def batch(n):
-        return trials._batch_that_fits(key, trials.Trial(shifted, z_test, n, None), None)
+        return trials._size_batch(key, trials.Trial(shifted, z_test, n, None), None, None, 1000)
 
-    assert batch(10**8) == 1 < batch(10)
+    assert batch(10**7) == 1 < batch(10)
 
 
 def test_jit_and_vmap_over_the_effect(key):
@@ -93,16 +92,16 @@ def test_a_nan_pvalue_names_its_trial(key):
     assert np.isnan(jax.jit(run)(key)[:3]).all()
 
 
-@pytest.mark.parametrize("terminal", [True, False])
-def test_the_progress_bar_shows_only_on_a_terminal(key, monkeypatch, terminal):
-    stream = io.StringIO()
-    stream.isatty = lambda: terminal
-    real = trials.tqdm
-    monkeypatch.setattr(
-        trials, "tqdm", lambda **options: real(**options | {"delay": 0}, file=stream)
-    )
-    swjax.power(key, shifted, z_test, 8, num_trials=700)
-    assert ("700/700" in stream.getvalue()) == terminal
+def test_too_few_permutations_for_alpha_is_an_error_but_a_tiny_sample_is_not(key):
+    test, sample = partial(swjax.mmd_test, kernel="linear"), partial(shifted, shift=10)
+    with pytest.raises(ValueError, match="never reject.*at least 1999"):
+        swjax.power(key, sample, test, 20, num_trials=2, alpha=0.0005)
+    assert swjax.power(key, sample, test, 3, num_trials=2, alpha=0.01).rate == 0
+
+
+def test_other_generators_give_the_same_power():
+    key = jax.random.key(0, impl="rbg")
+    assert swjax.power(key, shifted, z_test, 32).rate == pytest.approx(z_power(32), abs=0.05)
 
 
 @pytest.mark.parametrize(

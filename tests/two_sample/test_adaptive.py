@@ -10,8 +10,10 @@ from sklearn.covariance import ledoit_wolf
 import swjax
 from experiments.adaptive.level import LAWS
 from experiments.mnist import draw_mixture
-from swjax.simulation.trials import _array_bytes
+from swjax.footprint import footprint
+from swjax.inputs import pair_samples, read_samples
 from swjax.two_sample.adaptive import geometry
+from swjax.two_sample.adaptive.columns import measure_columns
 from tests.references import assert_level, normal
 
 
@@ -49,19 +51,25 @@ def test_the_top_scored_rows_of_the_mnist_mixture_are_nines(key):
     assert is_nine[np.argsort(-result.y_scores)[:30]].mean() > 0.8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("law", LAWS)
 def test_no_false_alarms_at_unequal_sizes(key, law):
     """There are more rows than anchors, so anchors or tie-breaks taken by position would leak."""
     rng, found = np.random.default_rng(0), []
-    for trial_key in jax.random.split(key, 60):
+    for trial_key in jax.random.split(key, 1000):
         rows = LAWS[law](rng, 450)
         result = swjax.adaptive_test(trial_key, rows[:390], rows[390:], num_permutations=19)
         found.append(
-            [result.pvalue, min(result.view_pvalues.values()), min(result.feature_pvalues)]
+            [
+                result.pvalue,
+                np.min([*result.view_pvalues.values()]),
+                np.min(np.asarray(result.feature_pvalues)),
+            ]
         )
-    for pvalues in np.transpose(found):
-        assert_level(pvalues <= 0.05)
-        assert_level(pvalues <= 0.5, alpha=0.5)
+    overall, *parts = np.transpose(found)
+    assert_level(overall <= 0.05, exact=True)
+    assert_level(overall <= 0.5, alpha=0.5, exact=True)
+    assert all((part >= overall).all() for part in parts)
 
 
 class TestOwnViews:
@@ -83,7 +91,7 @@ class TestOwnViews:
         assert result.feature_names == ("a", "b", "c")
 
     def test_a_view_of_row_positions_learns_nothing(self, key):
-        keys = jax.random.split(key, 100)
+        keys = jax.random.split(key, 400)
         assert_level([self.run(k, lambda rows: np.arange(len(rows))).reject for k in keys])
 
     @pytest.mark.parametrize(
@@ -107,31 +115,46 @@ class TestOwnViews:
         assert not bad.reject
 
 
-def test_geometry_matches_scipy_and_scikit_learn():
-    points = (normal(60, 8) @ normal(8, 8, seed=1)).round()
-    found = jax.jit(geometry.measure_geometry)(points / 64)
-    scores = scipy.stats.norm.ppf(scipy.stats.rankdata(points.T, axis=1) / 61)
-    np.testing.assert_allclose(found.scores, scores, atol=1e-5)
+@pytest.mark.parametrize("dim", [8, 100], ids=["tall", "wide"])
+def test_geometry_matches_scipy_and_scikit_learn(dim):
+    points = (normal(60, dim) @ normal(dim, dim, seed=1)).round()
+    pair = pair_samples(read_samples({"x": points[:30], "y": points[30:]}))
+    (scores, balanced), _ = measure_columns(pair, 64)
+    expected = scipy.stats.norm.ppf(scipy.stats.rankdata(points, axis=0) / 61)
+    np.testing.assert_allclose(scores[:60], expected, atol=1e-5)
 
-    balanced, axes = np.asarray(found.balanced.T, float), np.asarray(found.balanced_axes.T, float)
-    ranks = scipy.stats.rankdata(cdist(balanced, balanced).round(5), "min", axis=1) - 1
-    assert np.mean(found.neighbour_ranks == ranks) > 0.99
-    mahalanobis = np.sum(axes @ np.linalg.inv(ledoit_wolf(axes)[0]) * axes, axis=1)
-    np.testing.assert_allclose(np.sum(found.whitened**2, axis=0), mahalanobis, rtol=1e-3)
+    systems = np.stack([balanced.T] * 2)
+    found = jax.jit(geometry.measure_geometry)(systems, np.arange(64) < 60)
+    rows, balanced = jax.jit(geometry.coordinates_of)(found, systems), np.float64(balanced[:60])
+    ranks = scipy.stats.rankdata(cdist(balanced, balanced), axis=1) - 1
+    nearness = np.asarray(rows.nearness[1, :60, :60])
+    assert (nearness[ranks <= 4] == 1).all() and nearness[ranks > 20].mean() < 0.01
+
+    # No row is far enough out to be pulled in before whitening, but half are after it.
+    centred = balanced - balanced.mean(axis=0)
+    mahalanobis = np.sum(centred @ np.linalg.inv(ledoit_wolf(centred)[0]) * centred, axis=1)
+    expected = np.minimum(mahalanobis / np.sort(mahalanobis)[29], 1)
+    np.testing.assert_allclose(np.sum(rows.directions[1, :, :60] ** 2, axis=0), expected, rtol=0.02)
 
 
-def test_a_large_problem_keeps_its_leading_axes(monkeypatch):
-    monkeypatch.setattr(geometry, "_MOST_AXES", 8)
-    data = normal(30, 50) * 0.6 ** np.arange(30)[:, None]
-    found = jax.jit(geometry._principal_axes)(data)
-    singular_values = np.linalg.svdvals(data - data.mean(axis=1, keepdims=True))
-    np.testing.assert_allclose(np.linalg.norm(found[:3], axis=1), singular_values[:3], rtol=1e-3)
+def test_feature_pvalues_match_max_t_on_binary_features(key):
+    """With two values, every comparison of a feature is that of its count of ones in x."""
+    rng = np.random.default_rng(0)
+    pooled = rng.permuted(np.tile(np.arange(200) < 80, (6, 1)), axis=1).T
+    for column, ones in enumerate((54, 50, 47)):
+        pooled[:, column] = np.r_[np.arange(100) < ones, np.arange(100) < 80 - ones]
+    labels = np.asarray(swjax.random_labels(jax.random.split(key)[1], 999, 100, 100))
+    gaps = np.abs(np.vstack([np.arange(200) < 100, labels]).astype(int) @ pooled - 40)
+    expected = (gaps.max(axis=1) >= gaps[0][:, None]).mean(axis=1)
+    result = swjax.adaptive_test(key, pooled[:100], pooled[100:])
+    np.testing.assert_allclose(
+        result.feature_pvalues, np.maximum(expected, result.pvalue), rtol=1e-6
+    )
 
 
-def test_no_array_is_as_large_as_all_pairs(key):
-    rows = jax.ShapeDtypeStruct((20_000, 60), np.float32)
-    jaxpr = jax.make_jaxpr(swjax.adaptive_test)(key, rows, rows).jaxpr
-    assert max(_array_bytes(jaxpr)) < 40_000**2 / 2
+def test_no_array_grows_faster_than_the_data(key):
+    rows = jax.ShapeDtypeStruct((100_000, 60), np.float32)
+    assert footprint(swjax.adaptive_test, key, rows, rows).largest <= 2 * 200_000 * 60 * 4
 
 
 def test_rows_past_the_limit_are_refused(key):

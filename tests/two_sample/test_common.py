@@ -9,14 +9,28 @@ import pandas as pd
 import pytest
 
 import swjax
-from tests.references import assert_level, normal
+from tests.references import assert_level, compilations, normal
 
-WHOLE_SAMPLE_TESTS = [swjax.sw_test, swjax.mmd_test, swjax.adaptive_test]
-TESTS = [*WHOLE_SAMPLE_TESTS, swjax.projected_wasserstein_test]
-X, Y = normal(20, 3), normal(20, 3, seed=1) + 0.3
+X, Y = normal(20, 4), normal(20, 4, seed=1) + 0.3
 
 
-@pytest.fixture(params=TESTS, ids=lambda test: test.__name__)
+def smooth_w1_test(key, x, y, sigma=1.0, **options):
+    return swjax.smooth_w1_test(key, x, y, sigma, **options)
+
+
+def permutation_test(key, x, y, **options):
+    return swjax.permutation_test(key, x, y, largest_mean_gap, **options)
+
+
+def largest_mean_gap(rows, in_x):
+    return abs(rows.T.mean(axis=1, where=in_x) - rows.T.mean(axis=1, where=~in_x)).max()
+
+
+WHOLE_SAMPLE_TESTS = [swjax.sw_test, swjax.mmd_test, swjax.adaptive_test, smooth_w1_test]
+FIVE_TESTS = [*WHOLE_SAMPLE_TESTS, swjax.projected_wasserstein_test]
+
+
+@pytest.fixture(params=[*FIVE_TESTS, permutation_test], ids=lambda test: test.__name__)
 def test(request):
     few = {"num_projections": 16} if request.param is swjax.sw_test else {}
     return partial(request.param, num_permutations=99, **few)
@@ -32,21 +46,26 @@ def test_the_pvalue_is_never_zero(key, test):
 
 
 def test_the_same_constant(key, test):
-    result = test(key, np.full((20, 3), 0.1), np.full((20, 3), 0.1))
+    result = test(key, np.full((20, 4), 0.1), np.full((20, 4), 0.1))
     assert (result.statistic, result.pvalue, result.reject) == (0, 1, False)
 
 
 @pytest.mark.parametrize(("scale", "offset"), [(1e-25, 0), (1e20, 0), (1e-200, 0), (1, 1e9)])
 def test_scale_and_offset_change_nothing(key, test, scale, offset):
-    assert test(key, scale * X + offset, scale * Y + offset).pvalue == test(key, X, Y).pvalue
+    width = {"sigma": scale} if test.func is smooth_w1_test else {}
+    result = test(key, scale * X + offset, scale * Y + offset, **width)
+    assert result.pvalue == test(key, X, Y).pvalue
+    far = test(key, scale * X, scale * (Y + 9), **width)
+    assert far.reject and far.statistic > far.critical_value
 
 
 def test_frames_and_old_keys_give_the_same_result(key, test):
-    x, y = (pd.DataFrame(rows, columns=list("abc")) for rows in (X, Y))
-    held = test(jax.random.PRNGKey(0), x, y[list("cab")])
+    x, y = (pd.DataFrame(rows, columns=list("abcd")) for rows in (X, Y))
+    held = test(jax.random.PRNGKey(0), x, y[list("cadb")])
     chex.assert_trees_all_equal(tuple(held)[:5], tuple(test(key, X, Y))[:5])
 
 
+@pytest.mark.slow
 def test_compiled_batches_keep_the_answer_and_the_level(key, test):
     chex.clear_trace_counter()
     traced = chex.assert_max_traces(lambda key, x, y, alpha: test(key, x, y, alpha=alpha), n=1)
@@ -61,20 +80,56 @@ def test_compiled_batches_keep_the_answer_and_the_level(key, test):
     assert np.isnan(result.pvalue[1:4]).all()
     assert result.reject[1:5].tolist() == [False, False, False, True]
 
-    null, alpha = normal(2, 500, 20, 3), np.full(500, 0.05)
+    null, alpha = normal(2, 500, 20, 4), np.full(500, 0.05)
     assert_level(batched(keys, *null, alpha).reject, exact=True)
     # Ties: rare events, few values, and rows repeated from a short list.
-    repeated = normal(4, 3)[(null[..., 0] * 1e6).astype(int) % 4]
+    repeated = normal(4, 4)[(null[..., 0] * 1e6).astype(int) % 4]
     for tied in 1.0 * (null > 1.88), null.round(), repeated:
         assert_level(batched(keys, *tied, alpha).reject)
 
 
-def test_new_values_need_no_new_compilation(key, test, caplog):
+def test_new_values_need_no_new_compilation(key, test):
     test(key, X, Y)
     other_key = jax.random.key(1)
-    with jax.log_compiles():
+    with compilations() as compiled:
         test(other_key, Y, 3 * X, alpha=0.1)
-    assert not caplog.records
+    assert not compiled
+
+
+@pytest.mark.parametrize("test", FIVE_TESTS, ids=lambda test: test.__name__)
+def test_new_sizes_share_their_compiled_code(key, test):
+    sizes = [
+        (200, 200),
+        (170, 171),
+        (240, 239),
+        *np.random.default_rng(0).integers(170, 241, (5, 2)),
+    ]
+    with compilations() as compiled:
+        for n, m in sizes:
+            assert test(key, normal(n, 5), normal(m, 5) + 1, num_permutations=19).reject
+    assert len(compiled) <= 3
+
+
+def test_stopping_early_cuts_the_same_sequence_plain_or_traced(key, test):
+    whole, (x, y) = partial(test, num_permutations=299), (X, Y[:17] - 0.1)
+    full = whole(key, x, y)
+    last = np.flatnonzero(full.null_distribution >= full.statistic)[4] + 1
+    for result in whole(key, x, y, stop_after=5), jax.jit(partial(whole, stop_after=5))(key, x, y):
+        assert result.pvalue == pytest.approx(5 / last)
+        expected = np.where(np.arange(299) < last, full.null_distribution, np.nan)
+        np.testing.assert_allclose(result.null_distribution, expected, rtol=2e-3, atol=1e-6)
+
+
+def test_the_smallest_pvalue_compares_as_its_fraction(key):
+    assert float(swjax.mmd_test(key, X, Y + 9).pvalue) <= 0.001
+
+
+@pytest.mark.parametrize("generator", ["rbg", "unsafe_rbg"])
+def test_other_generators_work_under_vmap(generator):
+    keys = jax.random.split(jax.random.key(0, impl=generator), 200)
+    test = partial(swjax.sw_test, p=1, num_projections=2, num_permutations=19)
+    pvalues = jax.jit(jax.vmap(test))(keys, *normal(2, 200, 9, 2)).pvalue
+    assert_level(pvalues <= 0.5, 0.5, exact=True)
 
 
 @pytest.mark.parametrize(
@@ -87,6 +142,10 @@ def test_new_values_need_no_new_compilation(key, test, caplog):
         ({"alpha": np.nan}, "alpha"),
         ({"num_permutations": 0}, "num_permutations"),
         ({"num_permutations": 99.5}, "num_permutations"),
+        ({"stop_after": 0}, "stop_after"),
+        ({"x": normal(2, 500, 3), "y": normal(2, 500, 3) + 10}, "layout"),
+        ({"x": normal(2, 40), "y": normal(2, 40)}, "layout"),
+        ({"x": tuple(normal(3, 200)), "y": tuple(normal(3, 200))}, "layout"),
         ({"y": np.where(np.arange(20)[:, None] == 7, np.nan, Y)}, "y has .* row 7"),
     ],
 )
@@ -97,13 +156,6 @@ def test_bad_input_gets_no_pvalue(key, test, change, cause):
 
 @pytest.mark.parametrize("test", WHOLE_SAMPLE_TESTS)
 class TestSmallSamples:
-    @pytest.mark.parametrize("offset", [0, 100])
-    def test_rounding_splits_no_ties(self, key, test, offset):
-        x, y = np.array([[0.1, 0.2, 0.2], [0.1, 0.3, 0.3]]) + offset
-        result = test(key, x, y, alpha=0.001, num_permutations=99)
-        assert result.pvalue == pytest.approx(0.6)
-        assert result.null_distribution.shape == (20,)
-
     def test_different_constants(self, key, test):
         assert test(key, [1] * 4, [2] * 4).pvalue == pytest.approx(2 / 70)
 
@@ -123,4 +175,6 @@ class TestSmallSamples:
 def test_far_rows_do_not_blind_the_robust_tests(key, test, far):
     x = X.copy()
     x[:2, 0] = far
-    assert test(key, x, Y + np.array([3, 0, 0]), num_permutations=99).pvalue == pytest.approx(0.01)
+    assert test(key, x, Y + np.array([3, 0, 0, 0]), num_permutations=99).pvalue == pytest.approx(
+        0.01
+    )

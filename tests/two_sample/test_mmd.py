@@ -30,13 +30,6 @@ def test_matches_the_textbook_formula_on_every_split(key, kernel, bandwidth):
         assert result.pvalue == pytest.approx(exact_pvalue(expected))
 
 
-def test_ties_survive_long_sums(key):
-    x, y = np.arange(700) < 210, np.arange(700) < 220
-    pooled, labels = np.concatenate([x, y]), np.asarray(swjax.random_labels(key, 999, 700, 700))
-    as_far = np.abs((labels & pooled).sum(axis=1) - 215) >= 5
-    assert swjax.mmd_test(key, x, y).pvalue == pytest.approx((1 + as_far.sum()) / 1000)
-
-
 @pytest.mark.parametrize(
     ("rows", "options", "cause"),
     [

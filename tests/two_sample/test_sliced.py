@@ -1,4 +1,3 @@
-from fractions import Fraction
 from functools import partial
 
 import jax
@@ -55,11 +54,17 @@ def test_random_splits_follow_algorithm_1(key):
 
 @pytest.mark.parametrize(
     ("n", "m", "dim", "count"),
-    [(9, 9, 2, 256), (300, 900, 2, 300), (5000, 5000, 2, 1024), (9, 9, 1, 1)],
+    [(9, 9, 2, 256), (300, 900, 2, 300), (1100, 1100, 2, 1024), (9, 9, 1, 1)],
 )
 def test_default_directions_follow_the_smaller_sample(key, n, m, dim, count):
-    samples = np.zeros((n, dim), np.float32), np.zeros((m, dim), np.float32)
-    assert f"f32[{count},{dim}]" in str(jax.make_jaxpr(swjax.sw_test)(key, *samples))
+    x, y, options = (
+        normal(n, dim),
+        normal(m, dim, seed=1),
+        {"p": 1, "alpha": 0.5, "num_permutations": 1},
+    )
+    directions = swjax.uniform_directions(jax.random.split(key)[0], count, dim)
+    expected = sliced_cost(x, y, directions, 1)
+    assert swjax.sw_test(key, x, y, **options).statistic == pytest.approx(expected, rel=1e-5)
 
 
 def test_level_is_exact_on_continuous_data_and_holds_on_tied_data(key):
@@ -75,24 +80,11 @@ def test_given_directions_set_the_count(key):
         swjax.sw_test(key, normal(5, 2), normal(5, 2), directions=DIRECTIONS, num_projections=3)
 
 
-@pytest.mark.parametrize(("sample", "sentinel"), [(0, 9999), (1, 999_999)])
-def test_a_sentinel_does_not_hide_the_other_rows(key, sample, sentinel):
-    samples = normal(2, 100) + np.array([[0], [1]])
-    samples[sample, 0] = sentinel
-    labels, pooled = (
-        np.asarray(swjax.random_labels(jax.random.split(key)[1], 199, 100, 100)),
-        samples.ravel(),
-    )
-
-    def cost(u, v):
-        return sum(
-            (Fraction(a) - Fraction(b)) ** 2 for a, b in zip(sorted(u), sorted(v), strict=True)
+def test_data_drawn_from_the_same_key_are_not_the_directions():
+    def reject(key):
+        x, y = (
+            jax.random.normal(jax.random.fold_in(key, i), (n, 60)) for i, n in enumerate((50, 200))
         )
+        return swjax.sw_test(key, x, y, p=1, num_projections=64, num_permutations=19).reject
 
-    as_large = sum(cost(pooled[row], pooled[~row]) >= cost(*samples) for row in labels)
-    result = swjax.sw_test(key, *samples, num_permutations=199)
-    assert result.pvalue == pytest.approx((1 + as_large) / 200)
-    assert result.reject == (result.statistic > result.critical_value)
-    samples[sample, 0] = 1e20
-    with pytest.raises(ValueError, match="fill values"):
-        swjax.sw_test(key, *samples, num_permutations=199)
+    assert_level(jax.lax.map(reject, jax.random.split(jax.random.key(0), 200)))

@@ -3,6 +3,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import ot
+import pandas as pd
 import pytest
 import scipy.stats
 from hypothesis import given
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import swjax
-from tests.references import normal, sliced_cost
+from tests.references import compilations, normal, sliced_cost
 
 X, Y, DIRECTIONS = normal(7, 3), normal(5, 3, seed=1), normal(4, 3, seed=2)
 
@@ -150,3 +151,34 @@ def test_padding_and_faint_far_values(transform):
     assert cost == pytest.approx(
         ot.wasserstein_1d(u[:41], v, weights[:41] / weights.sum(), p=2), rel=1e-5
     )
+
+
+@pytest.mark.parametrize("name", ["line", "weighted", "cost", "distance"])
+def test_a_nan_row_gives_a_nan_gradient(key, name):
+    function = {
+        "line": lambda x: swjax.wasserstein_1d_cost(x[:, 0], Y[:, 0]),
+        "weighted": lambda x: swjax.wasserstein_1d_cost(x[:, 0], Y[:, 0], v_weights=Y[:, 1] ** 2),
+        "cost": lambda x: swjax.sliced_wasserstein_cost(x, Y, DIRECTIONS),
+        "distance": lambda x: swjax.sliced_wasserstein_distance(key, x, Y),
+    }[name]
+    value, gradient = jax.jit(jax.value_and_grad(function))(jnp.asarray(X).at[2].set(np.nan))
+    assert np.isnan(value) and np.isnan(gradient[:, 0]).all()
+
+
+def test_new_sizes_share_their_compiled_code(key):
+    directions = normal(4, 7)
+    with compilations() as compiled:
+        for n, m in np.random.default_rng(0).integers(170, 241, (20, 2)):
+            x, y = normal(n, 7), normal(m, 7, seed=1)
+            cost = swjax.sliced_wasserstein_cost(x, y, directions)
+            assert cost == pytest.approx(sliced_cost(x, y, directions, 2), rel=1e-5)
+            swjax.sliced_wasserstein_distance(key, x, y)
+            swjax.wasserstein_1d_cost(x[:, 0], y[:, 0], u_weights=x[:, 1] ** 2)
+    assert len(compiled) == 2
+
+
+def test_a_frame_of_directions_is_matched_by_name():
+    x, y, directions = (pd.DataFrame(rows, columns=[*"abc"]) for rows in (X, Y, DIRECTIONS))
+    cost = swjax.sliced_wasserstein_cost(x, y[[*"bca"]], directions[[*"cab"]])
+    assert cost == pytest.approx(sliced_cost(X, Y, DIRECTIONS, 2), rel=1e-5)
+    np.testing.assert_allclose(swjax.project(x, directions[[*"cab"]]), DIRECTIONS @ X.T, atol=1e-5)

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import swjax
-from swjax.permutation import kernel
-from swjax.permutation.bits import pack
+from swjax.labels import Labels, pack
+from swjax.wasserstein import kernel
 from tests.references import normal, sliced_cost
 
 DIRECTIONS = normal(3, 2, seed=9)
@@ -22,57 +22,61 @@ TUNINGS = {
 }
 
 
-@functools.partial(jax.jit, static_argnums=(2, 3))
-def plain_form(points, labels, n, p):
-    """The sliced cost, with a sort for each permutation."""
-
-    def cost(row):
-        order = jnp.argsort(~row)
-        return swjax.sliced_wasserstein_cost(points[order[:n]], points[order[n:]], DIRECTIONS, p=p)
-
-    return jax.vmap(cost)(labels)
+def norms(points, words, directions, n, m, settings):
+    rows = jnp.arange(len(points))
+    labels = Labels(words, rows, rows < n[0] + m[0], n, m, jnp.arange(words.shape[1]))
+    return kernel.sliced_norms(settings, points, labels, directions, 0, len(directions))
 
 
-@functools.partial(
-    jax.jit, static_argnums=(2, 3, 4), compiler_options={"xla_backend_optimization_level": 3}
+compiled_norms = jax.jit(
+    norms, static_argnums=5, compiler_options={"xla_backend_optimization_level": 3}
 )
-def kernel_form(points, labels, n, p, tuning):
-    directions = jnp.asarray(DIRECTIONS)
-    return kernel.sliced_distances(points, directions, pack(labels), n, p, None, TUNINGS[tuning])
+
+
+def kernel_form(points, labels, p, equal, tuning):
+    """SW_p, from one compiled kernel for any sizes up to 320."""
+    n = labels.sum(axis=1, dtype=np.int32)
+    settings, m = kernel.Kernel(p, equal, 3, TUNINGS[tuning]), len(points) - n
+    points, labels = (np.pad(a, ((0, 320 - len(a)), (0, 0))) for a in (points, labels.T))
+    return compiled_norms(points, pack(labels), DIRECTIONS, n, m, settings) / 3 ** (1 / p)
 
 
 def hard_labels(rng, points, n):
     """Random splits, and those that leave long runs of one sample in the first direction."""
     size, order = len(points), np.argsort(points @ DIRECTIONS[0])
-    labels = rng.permuted(np.tile(np.arange(size) < n, (19, 1)), axis=1)
+    labels = rng.permuted(np.tile(np.arange(size) < n, (6, 1)), axis=1)
     labels[:3] = False
     labels[0, order[:n]] = labels[1, order[-n:]] = labels[2, np.roll(order, n // 2)[:n]] = True
     return labels
 
 
 @pytest.mark.parametrize(
-    ("n", "m", "p", "tuning"),
+    ("p", "equal", "tuning"),
     [
-        *[(150, 150, 2, tuning) for tuning in TUNINGS],
-        *[(107, 193, 1, tuning) for tuning in TUNINGS],
-        (107, 193, 1.5, "cpu"),
-        (107, 193, 1.5, "short segments"),
-        (285, 15, 3, "accelerator"),
-        (63, 65, 2, "cpu"),
-        (1, 95, 2, "short segments"),
-        (40, 40, 9, "short segments"),
-        (5, 7, 9, "cpu"),
+        *[
+            (p, equal, tuning)
+            for p, equal in [(2, True), (2, False), (1, False)]
+            for tuning in TUNINGS
+        ],
+        (1.5, False, "cpu"),
+        (9, False, "short segments"),
     ],
 )
-@given(seed=st.integers(0, 2**32), kind=st.sampled_from(["plain", "tied", "apart", "heavy"]))
-def test_kernel_equals_the_plain_form(n, m, p, tuning, seed, kind):
+@given(
+    seed=st.integers(0, 2**32),
+    kind=st.sampled_from(["plain", "tied", "apart", "heavy"]),
+    size=st.sampled_from([2, 12, 64, 130, 300, 320]),
+)
+def test_kernel_equals_pot(p, equal, tuning, seed, kind, size):
     rng = np.random.default_rng(seed)
-    points = (rng.standard_cauchy if kind == "heavy" else rng.standard_normal)((n + m, 2))
+    points = (rng.standard_cauchy if kind == "heavy" else rng.standard_normal)((size, 2))
     points = points.round() if kind == "tied" else points
-    points[:n] += 50 * (kind == "apart")
-    labels = hard_labels(rng, points, n)
-    expected = np.asarray(plain_form(points, labels, n, p), float) ** (1 / p)
-    np.testing.assert_allclose(kernel_form(points, labels, n, p, tuning), expected, 2e-5, 1e-6)
+    points[: size // 2] += 50 * (kind == "apart")
+    # Unless the sizes are equal, they vary from split to split.
+    counts = [size // 2] * 3 if equal else [1, *rng.integers(1, size, 2)]
+    labels = np.concatenate([hard_labels(rng, points, n) for n in counts])
+    expected = [sliced_cost(points[row], points[~row], DIRECTIONS, p) ** (1 / p) for row in labels]
+    np.testing.assert_allclose(kernel_form(points, labels, p, equal, tuning), expected, 2e-5, 1e-6)
 
 
 @pytest.mark.parametrize("p", [1, 2])
@@ -108,8 +112,9 @@ def test_rows_past_the_limit_are_refused(key):
 
 
 def test_a_million_rows_fit_a_small_gpu():
-    shapes = [((2 * 10**6, 60), "float32"), ((100, 60), "float32"), ((1000, 62_500), "uint32")]
-    run = functools.partial(kernel.sliced_distances, n=10**6, p=2, tuning=kernel.ACCELERATOR)
+    shapes = [((2**21, 60), "float32"), ((2**16, 1000), "uint32"), ((100, 60), "float32")]
+    shapes += [((1,), "int32")] * 2
+    run = functools.partial(norms, settings=kernel.Kernel(2, True, 100, kernel.ACCELERATOR))
     compiled = jax.jit(run).lower(*(jax.ShapeDtypeStruct(*shape) for shape in shapes)).compile()
     memory = compiled.memory_analysis()
     assert memory.temp_size_in_bytes + memory.argument_size_in_bytes < 6e9

@@ -153,7 +153,9 @@ def _explain(plan: Plan, statistic: Adaptive, outcome: Outcome) -> dict[str, Any
     details, dim = found.details, statistic.widths[0]
     lines = telling_lines(state, details, seen.sum(dtype=np.int32), statistic)
     size = len(source.order)
-    lines, order, in_x, by_row = on_host((lines, source.order, source.in_x, (state.real, state.share, state.fold)))
+    lines, order, in_x, by_row = on_host(
+        (lines, source.order, source.in_x, (state.real, state.share, state.fold))
+    )
     real, share, fold = (array[:size] for array in by_row)
     lines = lines._replace(lines=lines.lines[:, :size])
     xp = namespace(lines, result)

@@ -33,7 +33,9 @@ def measure_columns(pair: Pair, capacity: int) -> tuple[Columns, Any]:
     parts = []
     for block in (slice(start, start + step) for start in range(0, dim, step)):
         values = pair.rows[:, block].T
-        *forms, spread = _measure(values, pair.real, pair.offset[block, None], pair.eps[block, None])
+        *forms, spread = _measure(
+            values, pair.real, pair.offset[block, None], pair.eps[block, None]
+        )
         parts.append([*(pad_rows(form.T, capacity, default_float()).T for form in forms), spread])
     xp = namespace(parts)
     scores, balanced, spreads = (xp.concatenate(part) for part in zip(*parts, strict=True))
@@ -53,7 +55,9 @@ def _measure(values: Any, real: Any, offset: Any, eps: Any) -> tuple[Any, Any, A
     ordered = _close_chasms(xp.minimum(ordered, ordered[:, count - 1, None]) / 4)
     centre, spread = _centre_and_spread(ordered, inside, count)
     with np.errstate(over="ignore"):
-        balanced = xp.clip((ordered - centre) / xp.where(spread > 0, spread, 1), -_FARTHEST, _FARTHEST)
+        balanced = xp.clip(
+            (ordered - centre) / xp.where(spread > 0, spread, 1), -_FARTHEST, _FARTHEST
+        )
     return scores, unsort(xp.where(inside, balanced, 0), order), spread
 
 

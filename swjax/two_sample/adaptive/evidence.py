@@ -68,7 +68,9 @@ def label_columns(in_x: jax.Array, share: jax.Array, fold: jax.Array, real: jax.
     return jnp.concatenate([centred, by_fold, real[:, None]], axis=1)
 
 
-def measure_gaps(sums: Sums, n: jax.Array, count: jax.Array, expected: jax.Array, free: bool) -> Gaps:
+def measure_gaps(
+    sums: Sums, n: jax.Array, count: jax.Array, expected: jax.Array, free: bool
+) -> Gaps:
     """For splits with ``n`` of ``count`` rows in x, and ``expected`` on average.
 
     The variance is exact for ``free`` rows, and otherwise the pilot's.

@@ -74,7 +74,10 @@ def _joint_lines(state: State, gaps: Gaps, views: jax.Array) -> jax.Array:
         by_fold = matmul(mixtures, all_slices(coordinates(state, chunk)))
         return jnp.sum(by_fold * (fold == np.arange(FOLDS, dtype=np.uint32)[:, None]), axis=1)
 
-    chunks = jnp.arange(num_chunks(state), dtype=np.int32), state.fold.reshape(num_chunks(state), -1)
+    chunks = (
+        jnp.arange(num_chunks(state), dtype=np.int32),
+        state.fold.reshape(num_chunks(state), -1),
+    )
     return jax.lax.map(lambda pair: on_chunk(*pair), chunks).swapaxes(0, 1).reshape(len(views), -1)
 
 
@@ -88,7 +91,9 @@ def row_scores(found: Lines, in_x: Any, real: Any, share: Any, fold: Any) -> Any
     xp, count, n = namespace(found), real.sum(), in_x.sum()
     ordered, order = sort_with_order(xp.where(real, found.lines, xp.inf))
     smaller = xp.maximum(xp.minimum(n, count - n), 1)
-    reach = xp.round(count / 2 * (2 * smaller) ** (-1 / 3)).astype(np.int32)  # suits the smaller sample
+    reach = xp.round(count / 2 * (2 * smaller) ** (-1 / 3)).astype(
+        np.int32
+    )  # suits the smaller sample
     first, last = tie_groups(ordered)
     start, stop = xp.maximum(first - reach, 0), xp.minimum(last + reach + 1, len(real))
 

@@ -127,7 +127,9 @@ def _pull_in(rows: jax.Array, lengths: jax.Array, unit: jax.Array, multiple: flo
     return rows / jnp.maximum(unit, lengths / multiple)[:, None]
 
 
-def _lines(frames: Frames, lengths: jax.Array, whitened: jax.Array, components: jax.Array) -> jax.Array:
+def _lines(
+    frames: Frames, lengths: jax.Array, whitened: jax.Array, components: jax.Array
+) -> jax.Array:
     radii = jnp.concatenate([(lengths / frames.unit)[:2], (whitened / frames.whitened_unit)[1:2]])
     return jnp.concatenate([jnp.minimum(radii, 3), components[:2, 0]])
 

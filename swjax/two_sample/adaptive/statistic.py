@@ -25,7 +25,13 @@ from swjax.two_sample.adaptive.evidence import (
     measure_gaps,
     soften,
 )
-from swjax.two_sample.adaptive.geometry import REFERENCE_ROWS, Coordinates, Geometry, coordinates_of, measure_geometry
+from swjax.two_sample.adaptive.geometry import (
+    REFERENCE_ROWS,
+    Coordinates,
+    Geometry,
+    coordinates_of,
+    measure_geometry,
+)
 from swjax.two_sample.adaptive.views import (
     JOINT,
     NAMES,
@@ -193,7 +199,9 @@ class Adaptive(SummedStatistic):
         assert state.geometry is not None
         shares = shares_of_level(self.own, state.geometry.effective_dim)
         by_view = log_evidence(stacked, np.array(is_soft)) + jnp.log(shares)[:, None]
-        named = np.array([[view == name for view in names_of_views(self.own)] for name in NAMES + self.own])
+        named = np.array(
+            [[view == name for view in names_of_views(self.own)] for name in NAMES + self.own]
+        )
         by_name = jax.nn.logsumexp(jnp.where(named[:, :, None], by_view, -jnp.inf), axis=1)
         values = jax.nn.logsumexp(by_name, axis=0)
         values = jnp.where(values < TIE, 0, values)
@@ -232,9 +240,14 @@ class Adaptive(SummedStatistic):
         for weight, shape in zip(weights[1:], squares[1:], strict=True):
             strongest = jnp.maximum(strongest, shape + 2 * float(np.log(weight)))
 
-        column, edges = block * len(few) + jnp.arange(len(few)), np.cumsum((0, *self.widths))[:, None]
+        column, edges = (
+            block * len(few) + jnp.arange(len(few)),
+            np.cumsum((0, *self.widths))[:, None],
+        )
         owns = ((edges[:-1] <= column) & (column < edges[1:])).astype(few.dtype)
-        pooled = jnp.stack([matmul(owns, few), matmul(owns, many)], axis=1).reshape(-1, few.shape[1])
+        pooled = jnp.stack([matmul(owns, few), matmul(owns, many)], axis=1).reshape(
+            -1, few.shape[1]
+        )
         return pooled, (strongest * owns[0, :, None]).max(axis=0), strongest[:, PILOT]
 
 

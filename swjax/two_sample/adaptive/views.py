@@ -153,7 +153,9 @@ def names_of_views(own: tuple[str, ...]) -> list[str]:
 def shares_of_level(own: tuple[str, ...], effective_dim: jax.Array) -> jax.Array:
     """The views' weights, summing to 1. Neighbourhoods gain where the data fill few dimensions,
     since only there are neighbours much closer than other rows."""
-    weights = np.array([*(view.weight for view in JOINT), *FEATURE_WEIGHTS, *OWN_WEIGHTS * len(own)])
+    weights = np.array(
+        [*(view.weight for view in JOINT), *FEATURE_WEIGHTS, *OWN_WEIGHTS * len(own)]
+    )
     is_local = np.array(names_of_views(own)) == _LOCAL
     boosted = weights.astype(effective_dim.dtype) * (1 + is_local * (12 / effective_dim))
     return boosted / boosted.sum()

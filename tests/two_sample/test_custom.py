@@ -1,0 +1,84 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import scipy.stats
+
+import swjax
+from tests.references import normal
+
+
+def welch(rows, in_x):
+    sides = [
+        (rows[:, 0].mean(where=s), rows[:, 0].var(where=s, ddof=1) / s.sum()) for s in (in_x, ~in_x)
+    ]
+    return (sides[0][0] - sides[1][0]) / jnp.sqrt(sides[0][1] + sides[1][1])
+
+
+def by_scipy(x, y, **options):
+    def statistic(x, y, axis):
+        return scipy.stats.ttest_ind(x, y, axis=axis, equal_var=False).statistic
+
+    return scipy.stats.permutation_test((x, y), statistic, alternative="greater", **options)
+
+
+@pytest.mark.parametrize("digits", [9, 0])
+@pytest.mark.parametrize("offset", [0, 1e9])
+def test_every_split_matches_scipy(key, digits, offset):
+    x, y = (normal(5) + 1).round(digits), normal(7, seed=1).round(digits)
+    expected, result = by_scipy(x, y), swjax.permutation_test(key, x + offset, y + offset, welch)
+    assert result.pvalue == pytest.approx(expected.pvalue, abs=0.003 * (offset > 0), rel=1e-6)
+    np.testing.assert_allclose(
+        np.sort(result.null_distribution), np.sort(expected.null_distribution), atol=1e-4
+    )
+
+
+def test_random_splits_match_scipy_within_their_error(key):
+    x, y = normal(40) + 0.3, 2 * normal(70, seed=1)
+    expected = by_scipy(x, y, n_resamples=20_000, rng=0)
+    result = swjax.permutation_test(key, x, y, welch, num_permutations=20_000)
+    assert result.statistic == pytest.approx(expected.statistic, rel=1e-5)
+    assert result.pvalue == pytest.approx(expected.pvalue, abs=0.015)
+
+
+@pytest.mark.parametrize("transform", [lambda f: f, jax.jit])
+def test_the_statistic_sees_the_real_rows_shuffled_in_the_users_units(key, transform):
+    def position_of_smallest(rows, in_x):
+        assert rows.shape == (37, 1)
+        return rows.min() + rows.argmin() / 100
+
+    test = transform(lambda x, y: swjax.permutation_test(key, x, y, position_of_smallest))
+    assert 5 < test(np.arange(5.0, 25), np.arange(25.0, 42)).statistic < 5.37
+
+
+def test_a_statistic_may_close_over_a_tracer(key):
+    def scaled(scale):
+        return swjax.permutation_test(
+            key, normal(9) + 9, normal(9), lambda *a: scale * welch(*a)
+        ).pvalue
+
+    np.testing.assert_allclose(jax.vmap(scaled)(np.array([1.0, -1.0])), [0.001, 1], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("statistic", "cause"),
+    [
+        ("mean", "must be a function"),
+        (lambda rows, in_x: rows[in_x].mean(), "traceable"),
+        (lambda rows, in_x: in_x * 1.0, r"one number, not shape \(18,\)"),
+        (lambda rows, in_x: jnp.log(welch(rows, in_x)), "gave NaN"),
+    ],
+)
+def test_bad_statistics_are_refused(key, statistic, cause):
+    with pytest.raises(ValueError, match=cause):
+        swjax.permutation_test(key, *normal(2, 9), statistic)
+
+
+def test_a_traced_mask_needs_a_statistic_that_takes_it(key):
+    def test(mask):
+        return swjax.permutation_test(
+            key, *normal(2, 9), welch, design=swjax.Design(where=(mask, mask))
+        )
+
+    with pytest.raises(ValueError, match=r"statistic\(rows, in_x, where\)"):
+        jax.jit(test)(np.ones(9, bool))
