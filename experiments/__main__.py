@@ -26,7 +26,15 @@ GROUPS = {
         "adaptive_speed": "adaptive.speed",
         "adaptive_explains": "adaptive.explanations",
     },
+    "designs": {
+        "design_power": "designs.power",
+        "design_matching": "designs.matching",
+        "design_serial": "designs.serial",
+        "design_speed": "designs.speed",
+    },
     "benchmarks": {
+        "sizes": "benchmarks.sizes",
+        "first_call": "benchmarks.first_call",
         "speed": "benchmarks.speed",
         "scaling": "benchmarks.scaling",
         "directions": "benchmarks.directions",

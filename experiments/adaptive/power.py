@@ -15,7 +15,6 @@ from experiments.adaptive.suite import SUITE
 from experiments.runner import Run
 
 SCENARIOS = SUITE | HELD_OUT
-PEER_PERMUTATIONS = 511  # as in the MMD-FUSE runs that ours is checked against
 MARKS = {
     "adaptive": {"color": "C3", "marker": "o", "s": 60, "zorder": 3},
     "MMD-FUSE": {"color": "C0", "marker": "D", "s": 28},
@@ -26,19 +25,26 @@ MARKS = {
 }
 
 
-def make_test(name: str, n: int) -> Callable:
-    if name == "adaptive":
-        return swjax.adaptive_test
-    if name == "MMD-FUSE":
-        return partial(mmd_fuse, num_permutations=PEER_PERMUTATIONS)
-    if name == "sw_test":
-        return partial(swjax.sw_test, num_projections=n, num_permutations=PEER_PERMUTATIONS)
-    kernel = name.removeprefix("MMD ").lower()
-    return partial(swjax.mmd_test, kernel=kernel, num_permutations=PEER_PERMUTATIONS)
+TESTS: dict[str, Callable] = {
+    "adaptive": swjax.adaptive_test,
+    "MMD-FUSE": mmd_fuse,
+    "sw_test": swjax.sw_test,
+    **{
+        f"MMD {kernel}": partial(swjax.mmd_test, kernel=kernel.lower())
+        for kernel in ("linear", "Gaussian", "Laplace")
+    },
+}
 
 
-def rate(key: jax.Array, scenario: str, test: str, n: int, trials: int) -> jax.Array:
-    return swjax.power(key, SCENARIOS[scenario][0], make_test(test, n), n, num_trials=trials).rate
+def rates_of(key: jax.Array, test: str, scenarios: list[str], trials: int) -> dict[str, float]:
+    """One test at its defaults. Plain calls let the scenarios share their compiled code."""
+    rates = {}
+    for name in scenarios:
+        sample, n = SCENARIOS[name]
+        draw_pair, keys = jax.jit(sample, static_argnums=1), jax.random.split(key, (trials, 2))
+        results = (TESTS[test](test_key, *draw_pair(data_key, n)) for data_key, test_key in keys)
+        rates[name] = float(np.mean([result.reject for result in results]))
+    return rates
 
 
 def draw(ax: Axes, rates: dict[str, dict[str, float]]) -> None:
@@ -59,18 +65,13 @@ def lead(rates: dict[str, float]) -> float:
 
 
 def main(run: Run) -> None:
-    tests, trials = run.choose((list(MARKS), 300), quick=(["MMD-FUSE"], 2))
+    tests, trials = run.choose((list(MARKS), 200), quick=(["adaptive", "MMD-FUSE"], 2))
     groups = {"The suite": list(SUITE), "Held out from the design": list(HELD_OUT)}
     groups = run.choose(groups, quick={"The suite": ["cov"]})
     figure, summary = Figure(figsize=(10, 5.2), layout="constrained"), {}
     for ax, (title, names) in zip(figure.subplots(1, 2), groups.items(), strict=False):
-        rates = {
-            name: {
-                test: run.cell(rate, scenario=name, test=test, n=SCENARIOS[name][1], trials=trials)
-                for test in tests
-            }
-            for name in names
-        }
+        by_test = {t: run.cell(rates_of, test=t, scenarios=names, trials=trials) for t in tests}
+        rates = {name: {test: by_test[test][name] for test in tests} for name in names}
         rates["mean of all"] = {t: float(np.mean([rates[s][t] for s in names])) for t in tests}
         draw(ax, rates)
         ax.set_title(title)

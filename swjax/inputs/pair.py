@@ -80,9 +80,8 @@ def pair_samples(
         valid = (finite | ~marked).all()
         # A real row stands in for the others until the offsets are found.
         usable = finite if xp is np and is_traced(marked) else finite & marked
-        rows = xp.where(
-            usable[:, None], rows, xp.nan_to_num(rows[usable.argmax()], posinf=0, neginf=0)
-        )
+        stand_in = xp.nan_to_num(rows[usable.argmax()], posinf=0, neginf=0)
+        rows = (np.where if xp is np else _where_passing_gradient)(usable[:, None], rows, stand_in)
 
     eps = np.maximum(samples[0].eps, samples[-1].eps)
     if settle_rounding:
@@ -102,6 +101,15 @@ def pair_samples(
         rows, offset = rows - rest, offset + rest
     pair = Pair(rows, offset, first, ~first, valid, eps, samples[0].names or samples[-1].names)
     return pair.only(marked) if is_traced(marked) or not marked.all() else pair
+
+
+@jax.custom_jvp
+def _where_passing_gradient(usable: jax.Array, rows: jax.Array, stand_in: jax.Array) -> jax.Array:
+    """A bad row's gradient must be NaN like the result, and not the 0 that ``where`` gives it."""
+    return jnp.where(usable, rows, stand_in)
+
+
+_where_passing_gradient.defjvp(lambda at, by: (_where_passing_gradient(*at), by[1]))
 
 
 @numpy_or_jit()

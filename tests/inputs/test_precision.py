@@ -131,7 +131,7 @@ def test_fill_values_in_any_share_do_not_blind_the_adaptive_test(key, share):
     x, y = normal(2, 200, 20)
     y += 0.25
     x[: int(200 * share)] = y[: int(200 * share)] = -999_999
-    assert swjax.adaptive_test(key, x, y).view_pvalues["location"] <= 0.01
+    assert swjax.adaptive_test(key, x, y).pvalue <= 0.01
 
 
 @pytest.mark.parametrize(

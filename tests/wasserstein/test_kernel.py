@@ -1,4 +1,5 @@
 import functools
+import math
 
 import jax
 import jax.numpy as jnp
@@ -41,6 +42,13 @@ def kernel_form(points, labels, p, equal, tuning):
     return compiled_norms(points, pack(labels), DIRECTIONS, n, m, settings) / 3 ** (1 / p)
 
 
+def plain_form(x, y, p):
+    """Sort both sides, and repeat their values until the sizes are equal."""
+    size = math.lcm(len(x), len(y))
+    u, v = (np.sort(DIRECTIONS @ rows.T).repeat(size // len(rows), axis=1) for rows in (x, y))
+    return np.mean(np.abs(u - v) ** p) ** (1 / p)
+
+
 def hard_labels(rng, points, n):
     """Random splits, and those that leave long runs of one sample in the first direction."""
     size, order = len(points), np.argsort(points @ DIRECTIONS[0])
@@ -67,7 +75,7 @@ def hard_labels(rng, points, n):
     kind=st.sampled_from(["plain", "tied", "apart", "heavy"]),
     size=st.sampled_from([2, 12, 64, 130, 300, 320]),
 )
-def test_kernel_equals_pot(p, equal, tuning, seed, kind, size):
+def test_kernel_equals_the_plain_form(p, equal, tuning, seed, kind, size):
     rng = np.random.default_rng(seed)
     points = (rng.standard_cauchy if kind == "heavy" else rng.standard_normal)((size, 2))
     points = points.round() if kind == "tied" else points
@@ -75,7 +83,7 @@ def test_kernel_equals_pot(p, equal, tuning, seed, kind, size):
     # Unless the sizes are equal, they vary from split to split.
     counts = [size // 2] * 3 if equal else [1, *rng.integers(1, size, 2)]
     labels = np.concatenate([hard_labels(rng, points, n) for n in counts])
-    expected = [sliced_cost(points[row], points[~row], DIRECTIONS, p) ** (1 / p) for row in labels]
+    expected = [plain_form(points[row], points[~row], p) for row in labels]
     np.testing.assert_allclose(kernel_form(points, labels, p, equal, tuning), expected, 2e-5, 1e-6)
 
 

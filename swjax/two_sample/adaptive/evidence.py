@@ -17,7 +17,7 @@ TIE = 1e-3
 """Statistics on the scale of a log p-value that are this close count as tied."""
 
 _SOFTNESS = 2 * 2**0.5  # "few" takes a soft maximum of squared z-scores over this
-_BANDWIDTH = 0.35  # of the pilot's smoothed tail, in its standard deviations
+_BANDWIDTH = 0.3  # of the pilot's smoothed tail, in its standard deviations
 
 
 class Sums(NamedTuple):

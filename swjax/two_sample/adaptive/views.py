@@ -73,19 +73,19 @@ def neighbourhoods(rows: Coordinates, size: int) -> jax.Array:
 
 # Location weighs most: a shift is the commonest difference, and simple tests find it well.
 JOINT = (
-    View("location", partial(location, system=RAW), "total", 0.2),
-    View("location", partial(location, system=WITHIN), "total", 0.31),
-    View("spread", radii, "few", 0.06, shaped=True),
-    View("main axis", main_axis, "few", 0.04, shaped=True),
-    View("covariance", main_variances, "few", 0.06),
-    View("covariance", products, "total", 0.02),
-    View(_LOCAL, partial(neighbourhoods, size=0), "few", 0.05),
-    View(_LOCAL, partial(neighbourhoods, size=1), "many", 0.05),
-    View(_LOCAL, partial(neighbourhoods, size=2), "many", 0.02),
+    View("location", partial(location, system=RAW), "total", 0.12),
+    View("location", partial(location, system=WITHIN), "total", 0.48),
+    View("spread", radii, "few", 0.055, shaped=True),
+    View("main axis", main_axis, "few", 0.02, shaped=True),
+    View("covariance", main_variances, "few", 0.075),
+    View("covariance", products, "total", 0.015),
+    View(_LOCAL, partial(neighbourhoods, size=0), "few", 0.085),
+    View(_LOCAL, partial(neighbourhoods, size=1), "many", 0.035),
+    View(_LOCAL, partial(neighbourhoods, size=2), "many", 0.015),
 )
 # Every column has its shapes compared: the features', and those of each of the user's views.
 # These are the weights of the largest change among them, and of small ones in many.
-FEATURE_WEIGHTS, OWN_WEIGHTS = (0.07, 0.06), (0.15, 0.15)
+FEATURE_WEIGHTS, OWN_WEIGHTS = (0.065, 0.035), (0.15, 0.15)
 NAMES = "location", "features", "spread", "main axis", "covariance", _LOCAL
 
 # Each shape is a cubic in a standardised slice, kept within limits. Its mean shows a change of
@@ -157,5 +157,5 @@ def shares_of_level(own: tuple[str, ...], effective_dim: jax.Array) -> jax.Array
         [*(view.weight for view in JOINT), *FEATURE_WEIGHTS, *OWN_WEIGHTS * len(own)]
     )
     is_local = np.array(names_of_views(own)) == _LOCAL
-    boosted = weights.astype(effective_dim.dtype) * (1 + is_local * (12 / effective_dim))
+    boosted = weights.astype(effective_dim.dtype) * (1 + is_local * (20 / effective_dim))
     return boosted / boosted.sum()
