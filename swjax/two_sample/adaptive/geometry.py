@@ -42,7 +42,8 @@ class Geometry(NamedTuple):
         line_means, line_spreads: What standardises ``Coordinates.lines``.
         anchors: (anchors, d) rows, around which neighbourhoods lie.
         inner, outer: (sizes, anchors) squared radii, between which a neighbourhood fades out.
-        effective_dim: How many equal axes would spread the balanced variance as evenly.
+        locality: Up to 1, how much neighbours can tell. It falls with the number of dimensions
+            that the data fill, and with the share of their variance that lies between strata.
     """
 
     frames: Frames
@@ -51,7 +52,7 @@ class Geometry(NamedTuple):
     anchors: jax.Array
     inner: jax.Array
     outer: jax.Array
-    effective_dim: jax.Array
+    locality: jax.Array
 
 
 class Coordinates(NamedTuple):
@@ -92,8 +93,9 @@ def measure_geometry(systems: jax.Array, real: jax.Array) -> Geometry:
     line_spreads = jnp.sqrt(matmul((lines - line_means) ** 2, weights) + 1e-6)[:, None]
     variances = matmul(components[BALANCED] ** 2, weights)
     effective_dim = jnp.fmax(variances.sum() ** 2 / jnp.sum(variances**2), 1)
+    locality = jnp.minimum(unit[WITHIN, 0] / unit[BALANCED, 0], 1) ** 2 / effective_dim
     neighbourhoods = _neighbourhoods(systems[BALANCED, :, :_NEIGHBOUR_ROWS], real[:_NEIGHBOUR_ROWS])
-    return Geometry(frames, line_means, line_spreads, *neighbourhoods, effective_dim)
+    return Geometry(frames, line_means, line_spreads, *neighbourhoods, locality)
 
 
 def coordinates_of(geometry: Geometry, systems: jax.Array) -> Coordinates:

@@ -197,7 +197,7 @@ class Adaptive(SummedStatistic):
         stacked = jnp.concatenate([matmul(members.weights, terms), sums.pooled.sum(axis=0)])
 
         assert state.geometry is not None
-        shares = shares_of_level(self.own, state.geometry.effective_dim)
+        shares = shares_of_level(self.own, state.geometry.locality)
         by_view = log_evidence(stacked, np.array(is_soft)) + jnp.log(shares)[:, None]
         named = np.array(
             [[view == name for view in names_of_views(self.own)] for name in NAMES + self.own]

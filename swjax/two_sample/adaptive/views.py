@@ -150,12 +150,12 @@ def names_of_views(own: tuple[str, ...]) -> list[str]:
     return [view.name for view in JOINT] + [name for name in ("features", *own) for _ in range(2)]
 
 
-def shares_of_level(own: tuple[str, ...], effective_dim: jax.Array) -> jax.Array:
+def shares_of_level(own: tuple[str, ...], locality: jax.Array) -> jax.Array:
     """The views' weights, summing to 1. Neighbourhoods gain where the data fill few dimensions,
     since only there are neighbours much closer than other rows."""
     weights = np.array(
         [*(view.weight for view in JOINT), *FEATURE_WEIGHTS, *OWN_WEIGHTS * len(own)]
     )
     is_local = np.array(names_of_views(own)) == _LOCAL
-    boosted = weights.astype(effective_dim.dtype) * (1 + is_local * (20 / effective_dim))
+    boosted = weights.astype(locality.dtype) * (1 + is_local * (20 * locality))
     return boosted / boosted.sum()
