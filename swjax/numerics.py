@@ -99,7 +99,7 @@ def even_share(count: int, most: int) -> int:
     return -(-count // -(-count // max(most, 1)))
 
 
-def multiply_divmod(a: jax.Array, b: jax.Array, divisor: jax.Array) -> tuple[jax.Array, jax.Array]:
+def multiply_divmod(a: jax.Array, b: jax.Array, divisor: Any) -> tuple[jax.Array, jax.Array]:
     """``divmod(a * b, divisor)`` in int32, for a quotient and a divisor of up to 2**25.
 
     The product may overflow. What a rounded quotient leaves is small, so it survives the wrap.

@@ -13,7 +13,7 @@ from swjax.numerics import float_bits, is_traced, namespace
 def sort_with_order(slices: Any) -> tuple[Any, Any]:
     """The last axis sorted, and its order."""
     if not is_traced(slices):
-        order = np.argsort(slices)
+        order: Any = np.argsort(slices)
         return np.take_along_axis(slices, order, axis=-1), order
     # On a CPU, XLA sorts the floats' bits as integers three times as fast as the floats.
     bits = float_bits(slices)

@@ -13,7 +13,8 @@ from swjax.footprint import footprint
 
 PREAMBLE = """
 import resource, jax, numpy as np, optax, scipy.sparse, swjax
-key, (x, y) = jax.random.key(0), np.random.default_rng(0).normal(size=(2, 50, 100))
+key, rng = jax.random.key(0), np.random.default_rng(0)
+x, y = rng.normal(size=(2, 50, 100))
 jax.numpy.zeros(1).block_until_ready()
 def sample(key, n):
     return tuple(jax.random.normal(key, (2, n, 100)))
@@ -68,8 +69,8 @@ for call in {TOO_MUCH!r}:
 @pytest.mark.parametrize(
     "call",
     [
-        "swjax.adaptive_test(key, *np.random.default_rng(0).normal(size=(2, 20, 200_000)), num_permutations=99)",
-        "swjax.sw_test(key, [1e3], np.random.default_rng(0).normal(size=30_000), p=1, num_permutations=30_000)",
+        "swjax.adaptive_test(key, *rng.normal(size=(2, 20, 200_000)))",
+        "swjax.sw_test(key, [1e3], rng.normal(size=30_000), p=1, num_permutations=30_000)",
     ],
     ids=["wide rows", "one row against many, enumerated"],
 )

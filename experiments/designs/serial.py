@@ -36,7 +36,7 @@ def four_chains(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
 
 
 AR = {rho: partial(autoregressive, rho=rho) for rho in (0, 0.5, 0.9, 0.98)}
-# The law and the rows of x and of y, and the shift to find in d = 1. In more, each feature moves less.
+# The law and the rows of x and of y, and the shift to find. In d > 1 each feature moves less.
 CASES: dict[str, tuple[Callable, int, Callable, int, float]] = {
     "AR(1), ρ = 0": (AR[0], 150, AR[0], 150, 0.35),
     "AR(1), ρ = 0.5": (AR[0.5], 500, AR[0.5], 500, 0.5),
@@ -53,7 +53,7 @@ CASES: dict[str, tuple[Callable, int, Callable, int, float]] = {
 }
 
 
-def rates(key: jax.Array, test: str, case: str, dim: int, counts: list[int]) -> dict[str, float]:
+def rates(key: jax.Array, test: str, case: str, dim: int, counts: list[int]) -> dict:
     """``counts`` are the trials for the level, for the power, and for the free test's level."""
     draw_x, n, draw_y, m, shift = CASES[case]
     trials, found = trials_of(key, counts[0]), {}

@@ -28,7 +28,9 @@ def trials_of(key: jax.Array, count: int) -> list[tuple[jax.Array, np.random.Gen
     return [(own, np.random.default_rng([*seed, trial])) for trial, own in enumerate(keys)]
 
 
-def _rows(rng: np.random.Generator, groups: tuple, spread: float, shift: float, dim: int) -> tuple:
+def _rows(
+    rng: np.random.Generator, groups: tuple, spread: float, shift: float, dim: int
+) -> tuple[np.ndarray, np.ndarray]:
     effects = spread * rng.normal(size=(np.concatenate(groups).max() + 1, dim))
     x, y = (effects[ids] + rng.normal(size=(len(ids), dim)) for ids in groups)
     y[:, 0] += shift

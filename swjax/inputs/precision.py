@@ -112,7 +112,7 @@ def on_host(tree: Any) -> Any:
         if not isinstance(leaf, jax.Array) or is_traced(leaf):
             return leaf
         if jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
-            words = np.asarray(jax.random.key_data(leaf))
+            words: Any = np.asarray(jax.random.key_data(leaf))
             return jax.random.wrap_key_data(words, impl=jax.random.key_impl(leaf))
         return np.asarray(leaf)
 
@@ -122,13 +122,11 @@ def on_host(tree: Any) -> Any:
 def as_result(tree: Any) -> Any:
     """Arrays from any precision or device as JAX arrays of the default types. Compiles nothing."""
 
-    def convert(leaf: Any) -> Any:
+    def narrow(leaf: Any) -> Any:
         if is_traced(leaf):
             return leaf
-        with np.errstate(over="ignore"):
-            leaf = np.asarray(leaf)
-            return jax.device_put(
-                leaf.astype(jax.dtypes.canonicalize_dtype(leaf.dtype), copy=False)
-            )
+        leaf = np.asarray(leaf)
+        return leaf.astype(jax.dtypes.canonicalize_dtype(leaf.dtype), copy=False)
 
-    return jax.tree.map(convert, tree)
+    with np.errstate(over="ignore"):
+        return jax.device_put(jax.tree.map(narrow, tree))

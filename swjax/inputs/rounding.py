@@ -66,6 +66,6 @@ def without_noise(ordered: Any, eps: Any) -> Any:
 
 
 def _noise(eps: Any) -> Any:
-    """Relative gaps that rounding explains. Integers have none, and half types no digit to spare."""
+    """Relative gaps that rounding explains. Integers have none; half types are too coarse."""
     xp = namespace(eps)
     return xp.where((eps > 0) & (eps < _EPS32), _FLOAT64_NOISE, xp.where(eps == _EPS32, 2 * eps, 0))

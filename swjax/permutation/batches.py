@@ -37,7 +37,7 @@ class Source(NamedTuple):
     layout: Layout
     order: jax.Array
     in_x: jax.Array
-    count: jax.Array
+    num_splits: jax.Array
     listed: jax.Array
 
 
@@ -115,7 +115,7 @@ def draw(source: Source, first: Any, batching: Batching) -> Labels:
     if scheme.listed is False:
         words = draw_splits(source.key, layout, numbers)
     else:
-        words = list_splits(layout, source.count, numbers, source.listed)
+        words = list_splits(layout, source.num_splits, numbers, source.listed)
         if scheme.listed is None or statistic.pilot:
             drawn = draw_splits(source.key, layout, numbers)
             words = jnp.where(source.listed & (numbers >= 0), words, drawn)

@@ -12,6 +12,7 @@ from swjax.numerics import is_traced, namespace
 from swjax.permutation.layout import Layout, first_appearance, lay_out
 
 _BY_ROW = "strata", "clusters", "where"
+_ARRAYS = jax.Array | jax.ShapeDtypeStruct
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -56,11 +57,12 @@ def _is_name(value: Any) -> bool:
 
 def _flatten(design: Design) -> tuple[list, tuple]:
     """Numeric arrays are leaves. Names and text cannot be traced, so they are static."""
-    leaves, static = {}, {"paired": design.paired, "serial": design.serial}
+    leaves: dict[str, Any] = {}
+    static: dict[str, Any] = {"paired": design.paired, "serial": design.serial}
     for field in _BY_ROW:
         value = getattr(design, field)
         if isinstance(value, tuple | list) and all(hasattr(part, "__len__") for part in value):
-            value = tuple(p if isinstance(p, jax.Array) else read_entries(field, p) for p in value)
+            value = tuple(p if isinstance(p, _ARRAYS) else read_entries(field, p) for p in value)
             if any(part.dtype.kind in "OSUMm" for part in value):
                 static[field] = tuple(tuple(np.asarray(part).tolist()) for part in value)
                 continue

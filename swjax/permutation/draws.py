@@ -47,8 +47,8 @@ def _random_labels(key: jax.Array, num: int, n: int, m: int) -> jax.Array:
     rows = jnp.arange(WORD * num_words(n + m))
     layout, numbers = lay_out(rows < n, rows < n + m), jnp.arange(1, num + 1, dtype=np.int32)
     words = draw_splits(private_key(key, Purpose.SPLITS), layout, numbers)
-    sizes = jnp.array([[n], [m]])
-    return Labels(words, layout.unit, layout.real, *sizes, numbers).in_x()[: n + m].T
+    labels = Labels(words, layout.unit, layout.real, jnp.array([n]), jnp.array([m]), numbers)
+    return labels.in_x()[: n + m].T
 
 
 def draw_splits(key: jax.Array, layout: Layout, numbers: jax.Array) -> jax.Array:
@@ -92,8 +92,9 @@ def list_splits(layout: Layout, count: jax.Array, numbers: jax.Array, wanted: An
                 jnp.where(chosen, with_x, ways - with_x),
             )
 
-        needed, place, word = _fill_word(choose, quota[w], *state[:2], unroll=False)
-        return needed, place, state[2].at[w].set(word)
+        needed, place, words = state
+        needed, place, word = _fill_word(choose, quota[w], needed, place, unroll=False)
+        return needed, place, words.at[w].set(word)
 
     place = jnp.clip(numbers, 0, count - 1), jnp.full_like(numbers, count)
     start = jnp.zeros_like(numbers), place, jnp.zeros((len(quota), len(numbers)), np.uint32)
@@ -101,7 +102,7 @@ def list_splits(layout: Layout, count: jax.Array, numbers: jax.Array, wanted: An
 
 
 def random_order(key: jax.Array, group: jax.Array, counter: jax.Array) -> jax.Array:
-    """An order by ``group``, and at random within each, from a private key and distinct counters."""
+    """An order by ``group`` and then at random, from a private key and distinct counters."""
     # 64 bits, because a tie would be broken by position, and position gives the labels away.
     bits = jax.lax.optimization_barrier(random_words(key, counter, 0))
     return jax.lax.sort((group, *bits, jnp.arange(len(group), dtype=np.int32)), num_keys=3)[-1]

@@ -74,9 +74,17 @@ def run(
     """
     reported_type, dtype = default_float(), jax.tree.leaves(rows)[0].dtype
     layout = plan.layout.padded(len(jax.tree.leaves(rows)[0]))
-    arguments = plan.key, rows, settings, layout, batches.roles_in(layout), plan.count, plan.listed
+    arguments = (
+        plan.key,
+        rows,
+        settings,
+        layout,
+        batches.roles_in(layout),
+        plan.num_splits,
+        plan.listed,
+    )
     arguments = on_host(arguments) if dtype != reported_type else replicate(mesh, arguments)
-    total = plan.count if plan.scheme.listed else plan.num_permutations + 1
+    total = plan.num_splits if plan.scheme.listed else plan.num_permutations + 1
     stop_after = namespace(plan.listed).where(plan.listed, MANY, plan.stop_after or MANY)
 
     with working_in(dtype), entered(mesh):
@@ -85,7 +93,7 @@ def run(
         found = loop(plan, statistic, state, source, int(total), stop_after)
 
     if plan.scheme.listed is None:
-        total = jnp.where(plan.listed, plan.count, total)
+        total = jnp.where(plan.listed, plan.num_splits, total)
     ranked = tally(found.values, found.error, total, stop_after)
     valid = plan.valid & require(
         ~(strained & ranked.is_blurred()),
@@ -122,7 +130,8 @@ def _call_budget() -> float:
 def _loop_on_host(
     plan: Plan, statistic: Statistic, state: Any, source: Source, total: int, stop_after: Any
 ) -> Evaluation:
-    size, parts, done, as_large = len(source.order), [], 0, 0
+    size, done, as_large = len(source.order), 0, 0
+    parts: list[Evaluation] = []
     with progress_bar(total, "split") as bar:
         while done < total and as_large <= stop_after:
             batching = _batching(

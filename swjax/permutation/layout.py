@@ -45,7 +45,7 @@ class Layout(NamedTuple):
         return (~self._opens() | (2 * self.quota == self.remaining)).all()
 
     @numpy_or_jit()
-    def count(self) -> Any:
+    def num_splits(self) -> Any:
         """The number of splits, or ``MANY`` if there are more."""
         size = self.remaining * self._opens()
         fewer = namespace(self).minimum(self.quota, size - self.quota)
@@ -68,7 +68,7 @@ class Layout(NamedTuple):
 
 @numpy_or_jit()
 def first_appearance(ids: Any, real: Any) -> Any:
-    """For each row, the first real row with the same id, so that no draw depends on the ids' form."""
+    """For each row, the first real row with its id, so that no draw depends on the ids' form."""
     xp = namespace(ids, real)
     order = xp.lexsort((~real, ids))
     return order[tie_groups(xp.asarray(ids)[order])[0]][xp.argsort(order)].astype(np.int32)

@@ -53,7 +53,7 @@ class Plan(NamedTuple):
         pair: The rows. Where it is known which take part, the others are left out.
         sizes: The rows that x and y came with.
         kept: Each row's place among those.
-        count: How many splits the design has, up to ``layout.MANY``.
+        num_splits: How many splits the design has, up to ``layout.MANY``.
         listed: Whether they are so few that all are used.
         valid: False if anything traced was bad.
         plain: Whether the call runs now, and not under the caller's ``jit`` or ``vmap``.
@@ -65,7 +65,7 @@ class Plan(NamedTuple):
     kept: np.ndarray
     design: Design
     layout: Layout
-    count: Any
+    num_splits: Any
     listed: Any
     alpha: Any
     num_permutations: int
@@ -96,12 +96,12 @@ class Plan(NamedTuple):
 
     def with_layout(self, layout: Layout, two_sided: bool = True) -> "Plan":
         """The plan for these splits, with a level at which they can reject."""
-        count, most = layout.count(), self.num_permutations + 1
+        count, most = layout.num_splits(), self.num_permutations + 1
         listed = count <= (min(most, _MOST_LISTED_WHEN_STOPPING) if self.stop_after else most)
         alpha = self.alpha
         if is_traced(listed) or not listed:
             alpha = check_level(alpha, self.num_permutations)
-        plan = self._replace(layout=layout, count=count, listed=listed, alpha=alpha)
+        plan = self._replace(layout=layout, num_splits=count, listed=listed, alpha=alpha)
         return plan._replace(valid=plan.valid & _check_units(plan, two_sided))
 
 
@@ -157,7 +157,7 @@ def plan_test(
 
 
 def _smallest_pvalue(plan: Plan, two_sided: bool) -> Any:
-    return (1 + (two_sided & plan.layout.is_symmetric())) / plan.count * (1 - 1e-6)
+    return (1 + (two_sided & plan.layout.is_symmetric())) / plan.num_splits * (1 - 1e-6)
 
 
 def _check_units(plan: Plan, two_sided: bool) -> Any:
@@ -170,7 +170,7 @@ def _check_units(plan: Plan, two_sided: bool) -> Any:
     units = "pairs" if plan.design.paired else "clusters" if plan.scheme.clustered else "rows"
     return require(
         smallest <= plan.alpha,
-        f"There are too few units to ever reject: the design allows {plan.count} splits, so the "
+        f"There are too few units to ever reject: the design allows {plan.num_splits} splits, so the "
         f"smallest p-value is {smallest:.3g}, above alpha={plan.alpha:g}. It needs more {units}.",
     )
 

@@ -72,7 +72,7 @@ class Statistic(ABC):
 
 
 class SummedStatistic(Statistic):
-    """A statistic that adds up pieces, such as directions. A long batch can then pause between them."""
+    """A sum of pieces, such as directions, between which a long batch can pause."""
 
     @abstractmethod
     def num_pieces(self, state: Any) -> Any:

@@ -19,7 +19,7 @@ from swjax.randomness import Purpose, private_key
 
 Sampler = Callable[[jax.Array, int], Any]
 Test = Callable[..., Any]
-Outcomes = tuple[jax.Array, jax.Array]
+Outcomes = tuple[Any, Any]
 """A p-value and a decision for each trial."""
 
 # The largest array of a batch stays near this size. A CPU is fastest while it fits the cache.

@@ -4,7 +4,6 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -85,10 +84,11 @@ class OwnStatistic(Statistic):
         return pooled.rows[: self.shape[0]], pooled.real[: self.shape[0]]
 
     def evaluate(self, state: tuple[jax.Array, ...], labels: Labels) -> Evaluation:
-        values = self.on_splits(*state, labels.in_x()[: self.shape[0]].T)
+        rows, real = state
+        values = self.on_splits(rows, real, labels.in_x()[: self.shape[0]].T)
         # Its rounding follows the size of its values, which the observed one alone may not show.
         sizes = jnp.where(jnp.isfinite(values[:8]), jnp.abs(values[:8]), 0)
-        eps = max(jnp.finfo(state[0].dtype).eps, jnp.finfo(values.dtype).eps)
+        eps = max(jnp.finfo(rows.dtype).eps, jnp.finfo(values.dtype).eps)
         return Evaluation(values, eps * (32 * sizes[0] + 32 * jnp.median(sizes)))
 
     def on_splits(self, rows: jax.Array, real: jax.Array, in_x: jax.Array) -> jax.Array:

@@ -75,7 +75,7 @@ def projected_wasserstein_test(
     pool, layout = plan.pool(power=2), plan.layout.padded(plan.capacity)
     seats = assign_seats(layout, fraction)
     can_split = require(
-        seats.train_x.any() & seats.train_y.any() & (seats.held.count() > 1),
+        seats.train_x.any() & seats.train_y.any() & (seats.held.num_splits() > 1),
         f"x or y is too small to split: train_fraction={fraction:g} leaves one part with no rows "
         "of both samples to compare. Use sw_test, which holds no data out.",
     )

@@ -107,7 +107,7 @@ def _number_to_draw(pool: Pool, wanted: int | None) -> tuple[Any, int]:
 class _State(NamedTuple):
     rows: jax.Array
     directions: jax.Array  # or the key that they come from
-    count: jax.Array
+    num_directions: jax.Array
     typical_slice: jax.Array
 
 
@@ -145,13 +145,13 @@ class SlicedDistance(SummedStatistic):
         return norm(jnp.concatenate([sums[None], norms]), self.kernel.p, axis=0)
 
     def finish(self, state: _State, labels: Labels, sums: jax.Array) -> Evaluation:
-        distances = sums / state.count.astype(sums.dtype) ** (1 / self.kernel.p)
+        distances = sums / state.num_directions.astype(sums.dtype) ** (1 / self.kernel.p)
         # Rounding moves each projection by a share of its size, and the sums by a share of theirs.
         error = jnp.finfo(sums.dtype).eps * (2 * state.typical_slice + 16 * distances[0])
         return Evaluation(distances, error)
 
     def num_pieces(self, state: _State) -> jax.Array:
-        return state.count
+        return state.num_directions
 
     def nanoseconds(self, size: int) -> float:
         pace = {1: 0.4, 2: 1, 3: 1, 4: 1}.get(

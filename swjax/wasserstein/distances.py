@@ -155,7 +155,7 @@ def _sliced_cost(pool: Pool, source: Any, num: int, p: float) -> _ScaledCost:
         *(pad_rows(a, pieces) for a in (first, second, mass.astype(pool.rows.dtype)))
     )
     with working_in(pool.rows.dtype):
-        arguments = on_host((samples, np.int32([n, m]), matching, source))
+        arguments = on_host((samples, np.array([n, m], np.int32), matching, source))
         mean, longest = on_host(_over_directions(*arguments, num, p))
     if plain:
         return _ScaledCost(mean.astype(np.float64), longest.astype(np.float64))

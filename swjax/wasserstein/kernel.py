@@ -84,11 +84,12 @@ def sliced_norms(
     def run(
         tuning: Tuning, rows: jax.Array, labels: Labels, source: jax.Array, start: Any, stop: Any
     ) -> jax.Array:
-        blocks = _size_blocks(kernel.num_slices, *rows.shape, labels.words.shape[1], tuning)
+        size, dim = rows.shape
+        blocks = _size_blocks(kernel.num_slices, size, dim, labels.words.shape[1], tuning)
 
         def add_block(block: jax.Array, total: jax.Array) -> jax.Array:
             numbers = start + block * blocks.slices + jnp.arange(blocks.slices, dtype=np.int32)
-            slices = slices_of(rows, directions_at(source, numbers, rows.shape[1]))
+            slices = slices_of(rows, directions_at(source, numbers, dim))
             distances = _block_distances(slices, labels, kernel, blocks, tuning)
             distances = jnp.where((numbers < stop)[:, None], distances, 0)
             return norm(jnp.concatenate([total[None], distances]), kernel.p, axis=0)

@@ -7,7 +7,8 @@ mass is counted in integers and nothing drifts.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -46,8 +47,39 @@ class _Lanes(NamedTuple):
     large: jax.Array
     left: jax.Array
     total: jax.Array
-    held: jax.Array | None = None
-    rest: jax.Array | None = None
+    held: Any = None
+    rest: Any = None
+
+
+class _Table(NamedTuple):
+    """The sorted values, with a window's width to spare, and how to store a step's parts."""
+
+    values: jax.Array
+    stage: Callable
+
+    def read(self, position: jax.Array, window: jax.Array, taken: list) -> list[jax.Array]:
+        """For each of ``taken``, the value at the window's lowest bit, which it may then drop.
+
+        Past the last bit the values are finite and unused.
+        """
+        packed = [jnp.zeros_like(window)] * (_REACH // OFFSETS_IN_WORD)
+        for k, drop in enumerate(taken):
+            word, slot = divmod(k, OFFSETS_IN_WORD)
+            packed[word] = with_offset(packed[word], window, slot)
+            window &= window - drop
+        start, packed = self.stage((self.index(position), packed))
+        return [value for word in packed for value in values_at(self.values.ravel(), start, word)]
+
+    def index(self, position: jax.Array) -> jax.Array:
+        return lane_index(position, 0) * self.values.shape[1] + position
+
+    def move_on(self, position: jax.Array, window: jax.Array) -> jax.Array:
+        """To the window's lowest bit, or past the window."""
+        return jnp.minimum(position + lowest_place(window), self.values.shape[1] - WORD)
+
+
+_Moves: TypeAlias = list[tuple[jax.Array, jax.Array]]
+"""The length and the mass of each piece that a step matches."""
 
 
 def pointer_distances(
@@ -71,61 +103,18 @@ def pointer_distances(
     n, m = jnp.minimum(labels.n, labels.m), jnp.maximum(labels.n, labels.m)
     of_smaller = jnp.where(labels.n > labels.m, ~labels.words, labels.words)
     words = labels._replace(words=of_smaller).in_order(order, size // WORD + 2)
-    table = jnp.pad(values, ((0, 0), (0, WORD)))
-
-    def read(position: jax.Array, window: jax.Array, taken: list) -> list[jax.Array]:
-        """The value at the window's lowest bit, which is then dropped if ``taken``, each time."""
-        packed = [jnp.zeros_like(window)] * (_REACH // OFFSETS_IN_WORD)
-        for k, drop in enumerate(taken):
-            word, slot = divmod(k, OFFSETS_IN_WORD)
-            packed[word] = with_offset(packed[word], window, slot)
-            window &= window - drop
-        start, packed = stage((lane_index(window, 0) * table.shape[1] + position, packed))
-        return [value for word in packed for value in values_at(table.ravel(), start, word)]
-
-    def move_on(position: jax.Array, window: jax.Array) -> jax.Array:
-        return jnp.minimum(position + lowest_place(window), size)
+    match = _match_equal if equal else partial(_match_unequal, n=n, m=m)
+    values_of = _Table(jnp.pad(values, ((0, 0), (0, WORD))), stage)
 
     def step(lanes: _Lanes) -> _Lanes:
         small, large = stage((window_at(words, lanes.small), ~window_at(words, lanes.large)))
-        seen = count_ones(small)
-        if lanes.rest is not None:  # how many values of the larger sample their mass covers
-            seen = _whole_times(lanes.rest + jnp.minimum(seen, _REACH) * m, n)
-        done = stage(
-            jnp.minimum(jnp.minimum(seen, _REACH), jnp.minimum(count_ones(large), lanes.left))
-        )
-        every = [np.uint32(1)] * _REACH
-        v = read(lanes.large, large, every)
-        moved = lanes._replace(
-            large=move_on(lanes.large, _drop(large, done)), left=lanes.left - done
-        )
-        if lanes.rest is None or lanes.held is None:
-            u = read(lanes.small, small, every)
-            moves = [(u[k] - v[k], (done > k).astype(values.dtype)) for k in range(_REACH)]
-            return moved._replace(
-                small=move_on(lanes.small, _drop(small, done)),
-                total=_add_moves(lanes.total, moves, p),
-            )
-
-        # Each value of the larger sample uses the value in hand, and the next if that runs out.
-        rests = [lanes.rest]
-        for _ in range(_REACH - 1):
-            rests.append(rests[-1] - n + jnp.where(rests[-1] < n, m, 0))
-        following = read(lanes.small, small, [(rest < n).astype(np.uint32) for rest in rests])
-        u = take(table.ravel(), lane_index(small, 0) * table.shape[1] + lanes.held)
-        moves = []
-        for k, rest in enumerate(rests):
-            mass = jnp.where(done > k, n, 0)
-            share = jnp.minimum(rest, mass)
-            moves += [(u - v[k], share), (following[k] - v[k], mass - share)]
-            u = jnp.where(rest < n, following[k], u)
-        taken = stage(_whole_times(done * n - lanes.rest + (m - 1), m))
-        from_last = stage(_drop(small, taken - 1))
-        return moved._replace(
-            small=move_on(lanes.small, from_last & (from_last - (taken > 0).astype(np.uint32))),
-            total=_add_moves(lanes.total, [(d, w.astype(values.dtype)) for d, w in moves], p),
-            held=jnp.where(taken > 0, move_on(lanes.small, from_last), lanes.held),
-            rest=lanes.rest + taken * m - done * n,
+        most = jnp.minimum(jnp.minimum(count_ones(large), lanes.left), _REACH)
+        v = values_of.read(lanes.large, large, [True] * _REACH)
+        lanes, done, moves = match(lanes, values_of, small, v, most)
+        return lanes._replace(
+            large=values_of.move_on(lanes.large, _drop(large, done)),
+            left=lanes.left - done,
+            total=_add_moves(lanes.total, moves, p),
         )
 
     def unfinished(lanes: _Lanes) -> jax.Array:
@@ -138,6 +127,49 @@ def pointer_distances(
     if p > _LARGEST_SUMMED_P:
         return norm(total, p, axis=1) * whole ** (-1 / p)
     return (total.sum(axis=1) / whole) ** (1 / p)
+
+
+def _match_equal(
+    lanes: _Lanes, table: _Table, small: jax.Array, v: list[jax.Array], most: jax.Array
+) -> tuple[_Lanes, jax.Array, _Moves]:
+    """Pair the values ``v`` with those in the window ``small``. Also say how many were done."""
+    done = table.stage(jnp.minimum(count_ones(small), most))
+    u = table.read(lanes.small, small, [True] * _REACH)
+    moves = [(u[k] - v[k], done > k) for k in range(_REACH)]
+    return lanes._replace(small=table.move_on(lanes.small, _drop(small, done))), done, moves
+
+
+def _match_unequal(
+    lanes: _Lanes,
+    table: _Table,
+    small: jax.Array,
+    v: list[jax.Array],
+    most: jax.Array,
+    n: jax.Array,
+    m: jax.Array,
+) -> tuple[_Lanes, jax.Array, _Moves]:
+    """Each of the values ``v`` meets the value in hand, and the next one if that runs out."""
+    in_sight = lanes.rest + jnp.minimum(count_ones(small), _REACH) * m
+    done = table.stage(jnp.minimum(_whole_times(in_sight, n), most))
+    rests = [lanes.rest]
+    for _ in range(_REACH - 1):
+        rests.append(rests[-1] - n + jnp.where(rests[-1] < n, m, 0))
+    following = table.read(lanes.small, small, [rest < n for rest in rests])
+    u, moves = take(table.values.ravel(), table.index(lanes.held)), []
+    for k, rest in enumerate(rests):
+        mass = jnp.where(done > k, n, 0)
+        share = jnp.minimum(rest, mass)
+        moves += [(u - v[k], share), (following[k] - v[k], mass - share)]
+        u = jnp.where(rest < n, following[k], u)
+
+    taken = table.stage(_whole_times(done * n - lanes.rest + (m - 1), m))
+    from_last = table.stage(_drop(small, taken - 1))
+    moved = lanes._replace(
+        small=table.move_on(lanes.small, from_last & (from_last - (taken > 0))),
+        held=jnp.where(taken > 0, table.move_on(lanes.small, from_last), lanes.held),
+        rest=lanes.rest + taken * m - done * n,
+    )
+    return moved, done, moves
 
 
 def _whole_times(mass: jax.Array, unit: jax.Array) -> jax.Array:
@@ -155,7 +187,8 @@ def _drop(window: jax.Array, count: jax.Array) -> jax.Array:
     return window
 
 
-def _add_moves(total: jax.Array, moves: list[tuple[jax.Array, jax.Array]], p: float) -> jax.Array:
+def _add_moves(total: jax.Array, moves: _Moves, p: float) -> jax.Array:
+    moves = [(move, mass.astype(move.dtype)) for move, mass in moves]
     if p <= _LARGEST_SUMMED_P:
         return total + sum(mass * absolute_power(move, p) for move, mass in moves)
     lengths = [total, *(jnp.abs(move) * mass ** (1 / p) for move, mass in moves)]

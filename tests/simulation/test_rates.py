@@ -94,7 +94,7 @@ def test_a_nan_pvalue_names_its_trial(key):
 
 def test_too_few_permutations_for_alpha_is_an_error_but_a_tiny_sample_is_not(key):
     test, sample = partial(swjax.mmd_test, kernel="linear"), partial(shifted, shift=10)
-    with pytest.raises(ValueError, match="never reject.*at least 1999"):
+    with pytest.raises(ValueError, match=r"never reject.*at least 1999"):
         swjax.power(key, sample, test, 20, num_trials=2, alpha=0.0005)
     assert swjax.power(key, sample, test, 3, num_trials=2, alpha=0.01).rate == 0
 

@@ -1,4 +1,4 @@
-"""Each feature on a common scale. A plain call does this in float64, so no value is rounded first."""
+"""Each feature on a common scale. A plain call does this in float64, before any rounding."""
 
 from typing import Any, NamedTuple
 

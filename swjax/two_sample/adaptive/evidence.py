@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from swjax.numerics import matmul
 
@@ -33,7 +34,8 @@ class Sums(NamedTuple):
 
     def plus(self, slices: jax.Array, columns: jax.Array) -> "Sums":
         """With some more rows: (slices, rows) values and their (rows, columns) labels."""
-        powers = matmul(jnp.stack([slices**2, slices**3]), columns[:, -1])
+        squares = slices * slices * columns[:, -1]
+        powers = jnp.stack([squares.sum(axis=1), (squares * slices).sum(axis=1)])
         return Sums(self.products + matmul(slices, columns), self.powers + powers)
 
 
@@ -95,7 +97,7 @@ def soften(squared_scores: jax.Array) -> jax.Array:
     return (1 + steep / 32) ** 32 * (1 + (squared_scores / _SOFTNESS - steep) / 8)
 
 
-def log_evidence(pooled: jax.Array, is_soft: jax.Array) -> jax.Array:
+def log_evidence(pooled: jax.Array, is_soft: np.ndarray) -> jax.Array:
     """-log p for (views, splits) pooled statistics, against the pilot that leads them.
 
     The pilot's distribution gets exponential tails. That smooths over ties, and lets one clear view

@@ -10,14 +10,8 @@ import numpy as np
 from swjax.numerics import matmul, namespace, numpy_or_jit
 from swjax.sorting import sort_with_order, tie_groups, unsort
 from swjax.two_sample.adaptive.evidence import FOLDS, Gaps
-from swjax.two_sample.adaptive.statistic import (
-    Adaptive,
-    Details,
-    State,
-    coordinates,
-    members_of,
-    num_chunks,
-)
+from swjax.two_sample.adaptive.state import State
+from swjax.two_sample.adaptive.statistic import Adaptive, Details
 from swjax.two_sample.adaptive.views import JOINT, NAMES, all_slices, names_of_views
 
 _LINES = 4
@@ -59,7 +53,7 @@ def telling_lines(state: State, details: Details, num_splits: Any, statistic: Ad
 
 def _joint_lines(state: State, gaps: Gaps, views: jax.Array) -> jax.Array:
     """A "few" view's best slice, and another's slices weighted by their gaps."""
-    members = members_of(state)
+    members = state.members()
     weights = jnp.asarray(members.weights)[views]
     best = (gaps.squared_scores()[:, 0] + 2 * jnp.log(weights)).argmax(axis=1)
     is_best = jnp.asarray(members.plain)[best, None] == np.arange(len(members.plain))
@@ -71,12 +65,12 @@ def _joint_lines(state: State, gaps: Gaps, views: jax.Array) -> jax.Array:
     mixtures = jnp.where(few, is_best[:, None], weights[:, None] * elsewhere.T)
 
     def on_chunk(chunk: jax.Array, fold: jax.Array) -> jax.Array:
-        by_fold = matmul(mixtures, all_slices(coordinates(state, chunk)))
+        by_fold = matmul(mixtures, all_slices(state.coordinates(chunk)))
         return jnp.sum(by_fold * (fold == np.arange(FOLDS, dtype=np.uint32)[:, None]), axis=1)
 
     chunks = (
-        jnp.arange(num_chunks(state), dtype=np.int32),
-        state.fold.reshape(num_chunks(state), -1),
+        jnp.arange(state.num_chunks, dtype=np.int32),
+        state.fold.reshape(state.num_chunks, -1),
     )
     return jax.lax.map(lambda pair: on_chunk(*pair), chunks).swapaxes(0, 1).reshape(len(views), -1)
 
@@ -97,7 +91,8 @@ def row_scores(found: Lines, in_x: Any, real: Any, share: Any, fold: Any) -> Any
     first, last = tie_groups(ordered)
     start, stop = xp.maximum(first - reach, 0), xp.minimum(last + reach + 1, len(real))
 
-    counted, near = xp.stack([in_x, real & ~in_x, share, real - share])[:, order], 0
+    counted = xp.stack([in_x, real & ~in_x, share, real - share])[:, order]
+    near = xp.zeros_like(counted)
     for own in range(FOLDS):
         others = fold[order] != own
         running = xp.cumsum(counted * others, axis=-1)

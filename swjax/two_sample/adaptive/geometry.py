@@ -159,8 +159,8 @@ def _neighbourhoods(rows: jax.Array, real: jax.Array) -> tuple[jax.Array, jax.Ar
     """Radii that hold so many of these rows. In a larger pool they hold the same share of it."""
     anchors = rows[:, :_ANCHORS].T
     squares = jnp.where(real, _squared_distances(anchors, rows), jnp.inf)
-    ordered = jax.lax.sort(float_bits(squares), is_stable=False).view(rows.dtype)
     ranks = np.outer([1, 4], NEIGHBOURHOOD_SIZES) // 4
+    ordered = -jax.lax.top_k(-squares, min(int(ranks.max()) + 1, len(real)))[0]
     inner, outer = ordered.T[jnp.minimum(ranks, real.sum() - 1)]
     # Rows that tie with the inner radius must stay inside it, whatever their rounding.
     slack = 0.01 * outer + 2e-5 * jnp.sum(anchors**2, axis=1) + 1e-12

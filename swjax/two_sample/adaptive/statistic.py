@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from swjax.labels import Labels
-from swjax.numerics import even_share, matmul, pad_to_multiple
+from swjax.numerics import matmul
 from swjax.permutation.statistic import Evaluation, Shuffled, SummedStatistic
 from swjax.two_sample.adaptive.evidence import (
     FOLDS,
@@ -25,48 +25,16 @@ from swjax.two_sample.adaptive.evidence import (
     measure_gaps,
     soften,
 )
-from swjax.two_sample.adaptive.geometry import (
-    REFERENCE_ROWS,
-    Coordinates,
-    Geometry,
-    coordinates_of,
-    measure_geometry,
-)
+from swjax.two_sample.adaptive.state import BLOCK_COLUMNS, CHUNK_ROWS, State, arrange, in_chunks
 from swjax.two_sample.adaptive.views import (
     JOINT,
     NAMES,
     SHAPE_WEIGHTS,
-    Membership,
     all_slices,
-    membership,
     names_of_views,
     shapes,
     shares_of_level,
 )
-
-_CHUNK_ROWS, _BLOCK_COLUMNS = 1024, 256
-
-
-class State(NamedTuple):
-    """The shuffled rows, along the last axis of each array and filling whole chunks.
-
-    Attributes:
-        balanced, within: (columns, N) values, and what is left of them within strata, if any.
-        scores, shifts: (blocks, columns, N) normal scores, and the values in which a shift shows
-            best if those are others.
-        units: (d, 1) what turns balanced features into raw ones.
-        fold: Rows that depend on each other share a fold.
-    """
-
-    balanced: jax.Array
-    within: jax.Array | None
-    scores: jax.Array
-    shifts: jax.Array | None
-    units: jax.Array
-    real: jax.Array
-    share: jax.Array
-    fold: jax.Array
-    geometry: Geometry | None
 
 
 class _Totals(NamedTuple):
@@ -113,50 +81,35 @@ class Adaptive(SummedStatistic):
     pilot = PILOT
 
     def prepare(self, key: jax.Array, pooled: Shuffled, units: jax.Array) -> State:
-        (scores, balanced), real, dim = pooled.rows, pooled.real, self.widths[0]
-        block, within, shifts = pooled.unit, None, None
-        if self.stratified:
-            # Differences between strata need no labels to find, and would only add noise.
-            total = partial(jax.ops.segment_sum, segment_ids=pooled.stratum, num_segments=len(real))
-            sizes = total(real.astype(balanced.dtype))[pooled.stratum]
-            within = (balanced - total(balanced)[pooled.stratum] / sizes[:, None]) * real[:, None]
-            typical = jnp.abs(within).sum(axis=0) / jnp.maximum((within != 0).sum(axis=0), 1)
-            shifts = self._in_blocks(jnp.clip(within / (typical + 1e-6), -3, 3))
-            within = _in_chunks(within[:, :dim].T)
-            block = jnp.where(16 * sizes <= real.sum(), pooled.stratum, block)
-        # The golden ratio spreads any run of numbers evenly over the folds.
-        fold = (block.astype(np.uint32) * np.uint32(0x9E3779B9)) // np.uint32(2**32 // FOLDS)
-        by_row = map(_in_chunks, (real, pooled.share.astype(scores.dtype), fold))
-        state = State(
-            _in_chunks(balanced[:, :dim].T), within, self._in_blocks(scores), shifts,
-            units[:, None], *by_row, None,
-        )  # fmt: skip
-        reference = _systems(state, 0, min(REFERENCE_ROWS, len(real)))
-        return state._replace(geometry=measure_geometry(reference, real))
+        return arrange(pooled, units, self.stratified)
 
     def num_pieces(self, state: State) -> int:
         """A piece is one chunk of rows, for the joint views or for one block of columns."""
-        return num_chunks(state) * (1 + len(state.scores))
+        return state.num_chunks * (1 + len(state.scores))
 
     def empty_sums(self, state: State, labels: Labels) -> _Totals:
         (blocks, columns, _), splits = state.scores.shape, len(labels.numbers)
         zeros = partial(jnp.zeros, dtype=state.scores.dtype)
-        joint = len(members_of(state).plain)
-        sums = (
-            Sums(zeros((count, splits + FOLDS + 1)), zeros((2, count)))
-            for count in (joint, len(SHAPE_WEIGHTS) * columns)
+
+        def empty(slices: int) -> Sums:
+            return Sums(zeros((slices, splits + FOLDS + 1)), zeros((2, slices)))
+
+        return _Totals(
+            joint=empty(len(state.members().plain)),
+            block=empty(len(SHAPE_WEIGHTS) * columns),
+            pooled=zeros((blocks, 2 * len(self.widths), splits)),
+            largest=zeros((blocks, splits)),
+            observed=zeros((blocks, columns)),
         )
-        results = (blocks, 2 * len(self.widths), splits), (blocks, splits), (blocks, columns)
-        return _Totals(*sums, *map(zeros, results))
 
     def add(self, state: State, labels: Labels, sums: _Totals, start: Any, stop: Any) -> _Totals:
-        chunks, size = num_chunks(state), chunk_size(state)
-        unit = _in_chunks(labels.unit)
+        chunks, size = state.num_chunks, state.chunk_size
+        unit = in_chunks(labels.unit)
 
         def add_chunks(sums: Sums, slices_of: Any, first_piece: Any) -> Sums:
-            def add_chunk(chunk: jax.Array, sums: Sums) -> Sums:
+            def add_chunk(chunk: Any, sums: Sums) -> Sums:
                 by_row = unit, state.real, state.share, state.fold
-                own_unit, real, share, fold = (_rows(a, chunk * size, size) for a in by_row)
+                own_unit, real, share, fold = (state.chunk_of(a, chunk) for a in by_row)
                 in_x = labels._replace(unit=own_unit, real=real).in_x()
                 return sums.plus(slices_of(chunk), label_columns(in_x, share, fold, real))
 
@@ -167,13 +120,13 @@ class Adaptive(SummedStatistic):
             return jax.lax.fori_loop(low, high, add_chunk, sums)
 
         def joint(chunk: jax.Array) -> jax.Array:
-            return all_slices(coordinates(state, chunk))
+            return all_slices(state.coordinates(chunk))
 
         def add_block(block: jax.Array, totals: _Totals) -> _Totals:
             def of_columns(chunk: jax.Array) -> jax.Array:
-                slices = shapes(_rows(state.scores[block], chunk * size, size))
+                slices = shapes(state.chunk_of(state.scores[block], chunk))
                 if state.shifts is not None:
-                    slices = slices.at[0].set(_rows(state.shifts[block], chunk * size, size))
+                    slices = slices.at[0].set(state.chunk_of(state.shifts[block], chunk))
                 return slices.reshape(-1, size)
 
             first_piece = (block + 1) * chunks
@@ -190,13 +143,12 @@ class Adaptive(SummedStatistic):
 
     def finish(self, state: State, labels: Labels, sums: _Totals) -> Evaluation:
         gaps = self._gaps(state, labels, sums.joint)
-        members, squares = members_of(state), gaps.squared_scores()
+        members, squares = state.members(), gaps.squared_scores()
         terms = jnp.where(members.pooling == "few", soften(squares), squares)
         terms = jnp.where(members.pooling == "total", gaps.gaps**2 * (gaps.precision > 0), terms)
         is_soft = [view.pooling == "few" for view in JOINT] + [True, False] * len(self.widths)
         stacked = jnp.concatenate([matmul(members.weights, terms), sums.pooled.sum(axis=0)])
 
-        assert state.geometry is not None
         shares = shares_of_level(self.own, state.geometry.locality)
         by_view = log_evidence(stacked, np.array(is_soft)) + jnp.log(shares)[:, None]
         named = np.array(
@@ -214,16 +166,12 @@ class Adaptive(SummedStatistic):
 
     def nanoseconds(self, size: int) -> float:
         dim = self.widths[0]
-        slices = 1100 + 2 * min(dim, REFERENCE_ROWS) + len(SHAPE_WEIGHTS) * sum(self.widths)
+        slices = 1100 + 2 * min(dim, size) + len(SHAPE_WEIGHTS) * sum(self.widths)
         return (size + 200) * slices / 30
 
     def pieces_in_call(self, size: int, num_splits: int, share: float) -> int:
-        blocks = -(-sum(self.widths) // _BLOCK_COLUMNS)
-        return max(1, int(share * -(-size // _CHUNK_ROWS) * (1 + blocks)))
-
-    def _in_blocks(self, columns: jax.Array) -> jax.Array:
-        width = even_share(columns.shape[1], _BLOCK_COLUMNS)
-        return _in_chunks(pad_to_multiple(columns.T, width, 0).reshape(-1, width, len(columns)))
+        blocks = -(-sum(self.widths) // BLOCK_COLUMNS)
+        return max(1, int(share * -(-size // CHUNK_ROWS) * (1 + blocks)))
 
     def _gaps(self, state: State, labels: Labels, sums: Sums) -> Gaps:
         n, count = (size.astype(state.share.dtype) for size in (labels.n, state.real.sum()))
@@ -234,7 +182,9 @@ class Adaptive(SummedStatistic):
         and each column's under the first split."""
         squares = gaps.squared_scores().reshape(len(SHAPE_WEIGHTS), -1, gaps.gaps.shape[1])
         weights = SHAPE_WEIGHTS.tolist()
-        few = sum(weight * soften(shape) for weight, shape in zip(weights, squares, strict=True))
+        few: Any = sum(
+            weight * soften(shape) for weight, shape in zip(weights, squares, strict=True)
+        )
         many = squares[0] + weights[1] * squares[1]
         strongest = squares[0]
         for weight, shape in zip(weights[1:], squares[1:], strict=True):
@@ -249,39 +199,3 @@ class Adaptive(SummedStatistic):
             -1, few.shape[1]
         )
         return pooled, (strongest * owns[0, :, None]).max(axis=0), strongest[:, PILOT]
-
-
-def chunk_size(state: State) -> int:
-    return even_share(len(state.real), _CHUNK_ROWS)
-
-
-def num_chunks(state: State) -> int:
-    return len(state.real) // chunk_size(state)
-
-
-@jax.jit
-def coordinates(state: State, chunk: Any) -> Coordinates:
-    """Those of one chunk of rows."""
-    assert state.geometry is not None
-    size = chunk_size(state)
-    return coordinates_of(state.geometry, _systems(state, chunk * size, size))
-
-
-def members_of(state: State) -> Membership:
-    return membership(jax.eval_shape(coordinates, state, np.int32(0)))
-
-
-def _systems(state: State, first: Any, size: int) -> jax.Array:
-    balanced = _rows(state.balanced, first, size)
-    if state.within is None:
-        return jnp.stack([balanced * state.units, balanced])
-    within = _rows(state.within, first, size)
-    return jnp.stack([within * state.units, balanced, within])
-
-
-def _rows(array: jax.Array, first: Any, size: int) -> jax.Array:
-    return jax.lax.dynamic_slice_in_dim(array, first, size, axis=-1)
-
-
-def _in_chunks(array: jax.Array) -> jax.Array:
-    return pad_to_multiple(array, even_share(array.shape[-1], _CHUNK_ROWS), -1)

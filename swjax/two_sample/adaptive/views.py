@@ -133,7 +133,9 @@ class Membership(NamedTuple):
 
 def membership(rows: Coordinates) -> Membership:
     """``rows`` need only have shapes."""
-    owners, weights, plain = [], [], []
+    owners: list[int] = []
+    plain: list[int] = []
+    weights = []
     for index, view in enumerate(JOINT):
         count, first = len(jax.eval_shape(view.slices, rows)), len(owners)
         for weight in SHAPE_WEIGHTS if view.shaped else [1]:
