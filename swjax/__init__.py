@@ -11,6 +11,10 @@ from swjax.permutation.design import Design
 from swjax.permutation.draws import random_labels
 from swjax.simulation.planning import SampleSizeResult, sample_size
 from swjax.simulation.rates import RateResult, power, type_i_error
+from swjax.smooth.bounds import SmoothBounds, smooth_w1_bounds
+from swjax.smooth.confidence import SmoothInterval, smooth_w1_interval, smooth_w1_radius
+from swjax.smooth.distance import smooth_w1
+from swjax.smooth.homogeneity import SmoothTestResult, smooth_w1_test
 from swjax.two_sample.custom import permutation_test
 from swjax.two_sample.mmd import mmd_test
 from swjax.two_sample.projected import projected_wasserstein_test

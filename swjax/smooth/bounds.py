@@ -5,23 +5,35 @@ one. Where they are integrated by sampling, a concentration inequality moves the
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.scipy.special import ndtr
 from jax.typing import ArrayLike
 
 from swjax.directions import slices_of
-from swjax.inputs import Data, Pool, check_key, check_positive, pool_samples
-from swjax.numerics import matmul
+from swjax.inputs import (
+    Data,
+    as_result,
+    check_key,
+    check_positive,
+    is_plain,
+    on_host,
+    pad_rows,
+    size_class,
+    working_in,
+)
+from swjax.numerics import default_float, matmul, namespace, norm, standard_promotion
+from swjax.randomness import Purpose, private_key
 from swjax.results import short_repr
-from swjax.smooth.coupling import BLOCK, couple, distances, potentials
+from swjax.smooth.cloud import Cloud, pool_cloud, read_pair
+from swjax.smooth.coupling import BLOCK, Blocks, couple, distances, potentials, split_in_blocks
 from swjax.smooth.distance import are_identical
 from swjax.smooth.estimate import TOLERANCE
 from swjax.smooth.line import line_solver, most_cells
-from swjax.smooth.solver import normalise_sigma
-from swjax.smooth.weights import Contrast
+from swjax.smooth.weights import contrast_of
 
 _RISK = 1e-6  # the chance that sampling puts a bound on the wrong side
 _WORK = 2**30  # about how many coordinates each sampled bound compares
@@ -38,6 +50,7 @@ class SmoothBounds(NamedTuple):
         return short_repr(self)
 
 
+@standard_promotion
 def smooth_w1_bounds(key: jax.Array, x: Data, y: Data, sigma: ArrayLike) -> SmoothBounds:
     """Bounds on ``smooth_w1(x, y, sigma)``, for any dimension, spread and σ.
 
@@ -52,30 +65,49 @@ def smooth_w1_bounds(key: jax.Array, x: Data, y: Data, sigma: ArrayLike) -> Smoo
         >>> bool(3.1 < low <= 10**0.5 <= high < 3.2)
         True
     """
-    key, pool = check_key(key), pool_samples(x, y)
-    return _bounds(key, pool, normalise_sigma(pool, check_positive("sigma", sigma)))
+    key, pair, sigma = check_key(key), read_pair(x, y), check_positive("sigma", sigma)
+    pool, cloud = pool_cloud(pair, sigma, plain=is_plain(key, pair.rows, sigma), for_distance=True)
+    # The shapes set the number of draws, so a traced call pads as a plain one does.
+    n, m = sizes = int(pool.n), int(pool.m)
+    capacities = [size_class(size) for size in sizes]
+    samples = [
+        Cloud(pad_rows(rows, capacity), np.arange(capacity) < len(rows), cloud.sigma)
+        for rows, capacity in zip((pool.rows[:n], pool.rows[n : n + m]), capacities, strict=True)
+    ]
+    # Outwards, so that they still hold once they are rounded to the default type.
+    widening = (1 + np.finfo(default_float()).eps * np.array([-2, 2])).astype(pool.rows.dtype)
+    with working_in(pool.rows.dtype):
+        limits = on_host(_bounds(on_host(key), *samples, split_in_blocks(sizes, capacities)))
+    identical = are_identical(pool) & (cloud.sigma > 0)
+    limits = namespace(limits).where(identical, 0, limits * widening)
+    return as_result(SmoothBounds(*pool.restore(limits)))
 
 
 @jax.jit
-def _bounds(key: jax.Array, pool: Pool, sigma: jax.Array) -> SmoothBounds:
-    pool, sigma = jax.lax.stop_gradient((pool, sigma))
-    lower_key, upper_key = jax.random.split(key)
-    direction, projected = _best_projection(pool, sigma)
+def _bounds(key: jax.Array, x: Cloud, y: Cloud, blocks: list[Blocks]) -> jax.Array:
+    x, y = jax.lax.stop_gradient((x, y))
+    lower_key, upper_key = jax.random.split(private_key(key, Purpose.NOISE))
+    direction, projected = _best_projection(x, y)
     # Blocks of consecutive rows are then slabs, between which little mass has to move.
-    x, y = (rows[jnp.argsort(slices_of(rows, direction))] for rows in (pool.x, pool.y))
-    low = jnp.maximum(projected, _potential_bound(lower_key, pool._replace(x=x, y=y), sigma))
-    high = _flow_bound(upper_key, x, y, sigma)
+    x, y = (_sorted_along(direction, sample) for sample in (x, y))
+    low = jnp.maximum(projected, _potential_bound(lower_key, x, y))
+    high = _flow_bound(upper_key, x.rows, y.rows, blocks, x.sigma)
 
-    rounding = 16 * jnp.finfo(low.dtype).eps * jnp.linalg.norm(pool.points, axis=1).mean()
+    rounding = 8 * jnp.finfo(low.dtype).eps * (x.mean_length() + y.mean_length())
     limits = jnp.stack([jnp.maximum(low - rounding, 0), high + rounding])
-    limits = jnp.where(are_identical(pool), 0, limits)
-    return SmoothBounds(*pool.restore(jnp.where(jnp.isnan(sigma), jnp.nan, limits)))
+    return jnp.where(jnp.isnan(x.sigma), jnp.nan, limits)
 
 
-def _best_projection(pool: Pool, sigma: jax.Array) -> tuple[jax.Array, jax.Array]:
+def _sorted_along(direction: jax.Array, sample: Cloud) -> Cloud:
+    order = jnp.argsort(jnp.where(sample.real, slices_of(sample.rows, direction), jnp.inf))
+    return sample._replace(rows=sample.rows[order])
+
+
+def _best_projection(x: Cloud, y: Cloud) -> tuple[jax.Array, jax.Array]:
     """A direction in which the samples differ much, and a bound from their W1σ along it."""
-    contrast, points = Contrast(pool.n, pool.m), pool.points
-    weights, num_cells = contrast.observed(), min(most_cells(len(points)), 8192)
+    contrast, points = contrast_of(x.count, y.count), jnp.concatenate([x.points, y.points])
+    weights = jnp.concatenate([x.real * contrast.first, y.real * -contrast.second])
+    sigma, num_cells = x.sigma, min(most_cells(len(points)), 8192)
 
     def along(direction: jax.Array) -> tuple[jax.Array, jax.Array]:
         solver = line_solver(slices_of(points, direction), sigma, num_cells)
@@ -87,46 +119,55 @@ def _best_projection(pool: Pool, sigma: jax.Array) -> tuple[jax.Array, jax.Array
         (value, fits), slope = jax.value_and_grad(along, has_aux=True)(direction)
         return jnp.where(fits, slope, direction), (direction, jnp.where(fits, value, 0))
 
-    shift = pool.x.mean(axis=0) - pool.y.mean(axis=0)
+    shift = x.mean(x.rows.T) - y.mean(y.rows.T)
     farthest = points[jnp.linalg.norm(points, axis=1).argmax()]
     directions, values = jax.lax.map(
         lambda start: jax.lax.scan(ascend, start, length=_ASCENT_STEPS)[1],
         jnp.stack([shift, farthest]),
     )
-    bound = jnp.maximum(values.max() * (1 - TOLERANCE[1]), jnp.linalg.norm(shift))
-    return directions.reshape(-1, pool.dim)[values.argmax()], bound
+    bound = jnp.maximum(values.max() * (1 - TOLERANCE[1]), norm(shift, 2, axis=0))
+    return directions.reshape(-1, len(shift))[values.argmax()], bound
 
 
-def _potential_bound(key: jax.Array, pool: Pool, sigma: jax.Array) -> jax.Array:
+def _potential_bound(key: jax.Array, x: Cloud, y: Cloud) -> jax.Array:
     """The difference of the smoothed samples' means of the unsmoothed problem's potential."""
-    x, y = (rows[:: -(-len(rows) // BLOCK)] for rows in (pool.x, pool.y))
-    f, g = potentials(distances(x, y), *(jnp.full(len(r), 1 / len(r), r.dtype) for r in (x, y)))
+    (few_x, a), (few_y, b) = _thinned(x), _thinned(y)
+    f, g = potentials(distances(few_x, few_y), a, b)
 
     def potential(point: jax.Array) -> jax.Array:
-        to_x, to_y = (jnp.linalg.norm(rows - point[None], axis=1) for rows in (x, y))
+        to_x, to_y = (jnp.linalg.norm(rows - point[None], axis=1) for rows in (few_x, few_y))
         return (jnp.min(to_y - g) - jnp.min(to_x - f)) / 2
 
-    points = pool.points
-    num_draws = max(1, min(2**17, _WORK // (x.size + y.size)) // len(points))
+    points, sigma = jnp.concatenate([x.rows, y.rows]), x.sigma
+    num_draws = max(1, min(2**17, _WORK // (few_x.size + few_y.size)) // len(points))
 
     def difference(index: jax.Array) -> jax.Array:
         noise = jax.random.normal(jax.random.fold_in(key, index), points.shape, points.dtype)
         values = jax.lax.map(potential, points + sigma * noise)
-        return values[: pool.n].mean() - values[pool.n :].mean()
+        return x.mean(values[: len(x.rows)]) - y.mean(values[len(x.rows) :])
 
     # The mean is a Lipschitz function of Gaussian noise, so it has sub-Gaussian tails.
-    deviation = sigma / (Contrast(pool.n, pool.m).rate * math.sqrt(num_draws))
+    deviation = sigma * jnp.sqrt((1 / x.count + 1 / y.count) / num_draws)
     mean = jax.lax.map(difference, jnp.arange(num_draws)).mean()
     rounding = 4 * jnp.finfo(mean.dtype).eps * (jnp.abs(f).max() + jnp.abs(g).max())
     return mean - deviation * math.sqrt(2 * math.log(1 / _RISK)) - rounding
 
 
-def _flow_bound(key: jax.Array, x: jax.Array, y: jax.Array, sigma: jax.Array) -> jax.Array:
+def _thinned(sample: Cloud) -> tuple[jax.Array, jax.Array]:
+    """At most a block of evenly spaced rows, and their masses."""
+    step = -(-len(sample.rows) // BLOCK)
+    real = sample.real[::step].astype(sample.rows.dtype)
+    return sample.points[::step], real / real.sum()
+
+
+def _flow_bound(
+    key: jax.Array, x: jax.Array, y: jax.Array, blocks: list[Blocks], sigma: Any
+) -> jax.Array:
     """A coupling's cost, times the share of its flow that does not cancel when smoothed."""
-    source, target, mass = couple(x, y)
+    source, target, mass = couple(x, y, *blocks)
     moves = y[target] - x[source]
-    lengths = jnp.linalg.norm(moves, axis=1)
-    headings = moves / jnp.where(lengths > 0, lengths, 1)[:, None]
+    lengths = jnp.where(mass > 0, norm(moves, 2, axis=1), 0)
+    headings = moves / jnp.where(lengths > 0, lengths, jnp.inf)[:, None]
     midpoints, costs = x[source] + moves / 2, mass * lengths
     # W1σ falls as σ grows, so a smaller σ is safe, and this one keeps the data above rounding.
     sigma = jnp.minimum(sigma, 1e3)

@@ -1,39 +1,40 @@
 """Confidence statements from resampling: a radius for one sample, and an interval for two."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 
 from swjax.inputs import (
     Data,
     Pool,
+    as_result,
     check_choice,
     check_count,
     check_key,
     check_positive,
     check_probability,
-    default_float,
-    is_traced,
-    pool_samples,
+    is_plain,
+    on_host,
+    require,
+    working_in,
 )
+from swjax.numerics import is_traced, namespace, standard_promotion
 from swjax.results import short_repr
+from swjax.smooth.cloud import Cloud, pool_cloud, read_alone, read_pair
 from swjax.smooth.distance import distance_of
-from swjax.smooth.estimate import Shape
 from swjax.smooth.refinement import refine
-from swjax.smooth.rounding import require_digits
-from swjax.smooth.solver import (
-    RESAMPLE_SLACK,
-    is_accurate,
-    lay_out,
-    normalise_sigma,
-    resampled_norms,
+from swjax.smooth.resampling import (
+    Resample,
+    bootstrap_errors,
+    sorted_norms,
+    subsample_size,
+    subsamples,
 )
-from swjax.smooth.weights import Contrast, bootstrap_counts
 
 MIN_ROWS = 30
 
@@ -49,6 +50,7 @@ class SmoothInterval(NamedTuple):
         return short_repr(self)
 
 
+@standard_promotion
 def smooth_w1_radius(
     key: jax.Array,
     x: Data,
@@ -60,8 +62,9 @@ def smooth_w1_radius(
 ) -> jax.Array:
     """A radius r such that W1σ(sample, population) ≤ r at the given confidence.
 
-    It is a quantile of W1σ between the sample and its bootstrap resamples. The guarantee is
-    asymptotic. It needs 30 rows, and has the limits of ``smooth_w1``.
+    It is a quantile of W1σ between the sample and its bootstrap resamples, which allow for mass
+    that the sample missed. The guarantee is asymptotic. It needs 30 rows that are not all equal,
+    and has the limits of ``smooth_w1``.
 
     Example:
         >>> import jax, swjax
@@ -69,13 +72,16 @@ def smooth_w1_radius(
         >>> bool(0.1 < swjax.smooth_w1_radius(jax.random.key(1), x, 1.0) < 0.2)
         True
     """
-    key, pool = check_key(key), pool_samples(x, x)
-    sigma = normalise_sigma(pool, check_positive("sigma", sigma))
-    confidence, num = _check_resampling({"x": pool.n}, confidence, num_resamples, num_tails=1)
-    radius = partial(bootstrap_radius, key, pool, sigma, confidence, num)
-    return refine(radius, pool, sigma, resolution, start_small=not is_traced(key, confidence))
+    key, pair, sigma = check_key(key), read_alone(x), check_positive("sigma", sigma)
+    sizes = {"x": len(pair.rows)}
+    confidence, num = _check_resampling(sizes, confidence, num_resamples, num_tails=1)
+    plain = is_plain(key, pair.rows, sigma, confidence)
+    pool, cloud = pool_cloud(pair, sigma, plain=plain)
+    radius = error_bound(key, pool, cloud, confidence, num, resolution, plain)
+    return as_result(pool.restore(radius))
 
 
+@standard_promotion
 def smooth_w1_interval(
     key: jax.Array,
     x: Data,
@@ -94,8 +100,9 @@ def smooth_w1_interval(
 
     Args:
         method: ``"norm"`` uses that W1σ is a norm: the estimate is off by at most the norm of
-            the two samples' errors, whose quantile it bootstraps. ``"subsampling"`` is
-            narrower, but covers too seldom unless the populations are far apart.
+            the two samples' errors, whose quantile it bootstraps. It refuses if all rows are
+            equal. ``"subsampling"`` is narrower, but covers too seldom unless the populations
+            are far apart.
 
     Example:
         >>> import jax, swjax
@@ -104,102 +111,73 @@ def smooth_w1_interval(
         >>> bool(1.5 < low < 2 < high < 2.5)
         True
     """
-    key, pool = check_key(key), pool_samples(x, y)
-    width = check_positive("sigma", sigma)
-    sigma = normalise_sigma(pool, width)
+    key, pair, sigma = check_key(key), read_pair(x, y), check_positive("sigma", sigma)
     by_norm = check_choice("method", method, ("norm", "subsampling")) == "norm"
-    confidence, num = _check_resampling(
-        {"x": pool.n, "y": pool.m}, confidence, num_resamples, num_tails=1 if by_norm else 2
+    sizes = {"x": int(pair.in_x.sum()), "y": int(pair.in_y.sum())}
+    confidence, num = _check_resampling(sizes, confidence, num_resamples, 1 if by_norm else 2)
+    plain = is_plain(key, pair.rows, sigma, confidence)
+    pool, cloud = pool_cloud(pair, sigma, plain=plain, for_distance=True)
+    estimate = distance_of(pool, cloud, resolution, plain)
+    if by_norm:
+        margin = error_bound(key, pool, cloud, confidence, num, resolution, plain)
+        low, high = estimate - margin, estimate + margin
+    else:
+        distances = _resampled(key, pool, cloud, subsamples, num, resolution, plain)
+        shrinking = _rate(subsample_size(pool.n), subsample_size(pool.m)) / _rate(pool.n, pool.m)
+        errors, level = (distances - estimate) * shrinking, (1 + confidence) / 2
+        low, high = (estimate - _upper_quantile(e, level) for e in (errors, errors[::-1]))
+    limits = (namespace(value).maximum(value, 0) for value in (estimate, low, high))
+    return as_result(SmoothInterval(*map(pool.restore, limits)))
+
+
+def error_bound(
+    key: jax.Array,
+    pool: Pool,
+    cloud: Cloud,
+    confidence: Any,
+    num: int,
+    resolution: Any,
+    plain: bool,
+) -> Any:
+    """A bound on the norm of x's error less y's, at any sample size, in normalised units."""
+    varies = require(
+        (cloud.real[:, None] & (cloud.rows != cloud.rows[0])).any(),
+        "All the rows are equal, so they show nothing of how far off a rare event could lie, and "
+        "no resample can bound the error. Collect more rows, or for the rate of a known event use "
+        "a binomial interval, such as scipy.stats.binomtest(0, n).proportion_ci().",
     )
-    estimate = distance_of(pool, sigma, resolution)
-    require_digits(x, y, pool, width, estimate)
-    interval = _norm_interval if by_norm else _subsampling_interval
-    limits = partial(interval, key, pool, sigma, estimate, confidence, num)
-    low, high = refine(limits, pool, sigma, resolution, start_small=not is_traced(key, confidence))
-    return SmoothInterval(estimate, low, high)
+    norms = _resampled(key, pool, cloud, bootstrap_errors, num, resolution, plain)
+    # A resample's spread falls short of a sample's by Bessel's factor.
+    size = min(int(size) for size in (pool.n, pool.m) if size)
+    bound = _upper_quantile(norms, confidence) * math.sqrt(size / (size - 1))
+    return namespace(bound, varies).where(varies, bound, np.nan)
 
 
-@partial(jax.jit, static_argnames=("num", "shape"))
-def bootstrap_radius(
-    key: jax.Array, pool: Pool, sigma: jax.Array, confidence: jax.Array, num: int, shape: Shape
-) -> jax.Array:
-    """The radius for ``pool.x`` at any sample size, for checked inputs in normalised units."""
-    pool = pool._replace(y=pool.y[:0])
-
-    def draw(key: jax.Array) -> jax.Array:
-        return bootstrap_counts(key, pool.n, pool.n).astype(default_float()) - 1
-
-    norms = _sorted_norms(key, pool, sigma, draw, num, shape) / pool.n
-    return pool.restore(_upper_quantile(norms, confidence) * _bessel(pool.n))
-
-
-@partial(jax.jit, static_argnames=("num", "shape"))
-def _norm_interval(
+def _resampled(
     key: jax.Array,
     pool: Pool,
-    sigma: jax.Array,
-    estimate: jax.Array,
-    confidence: jax.Array,
+    cloud: Cloud,
+    resample: Resample,
     num: int,
-    shape: Shape,
-) -> tuple[jax.Array, jax.Array]:
-    contrast = Contrast(pool.n, pool.m)
-
-    def draw(key: jax.Array) -> jax.Array:
-        keys = zip(jax.random.split(key), contrast, strict=True)
-        return contrast.of_stacked(*(bootstrap_counts(k, size, size) - 1 for k, size in keys))
-
-    norms = _sorted_norms(key, pool, sigma, draw, num, shape) / contrast.total
-    margin = pool.restore(_upper_quantile(norms, confidence) * _bessel(min(contrast)))
-    return jnp.maximum(estimate - margin, 0), estimate + margin
+    resolution: Any,
+    plain: bool,
+) -> Any:
+    with working_in(pool.rows.dtype):
+        norms = partial(sorted_norms, on_host(key), cloud, pool.in_x, resample, num, plain)
+        return refine(norms, cloud, resolution, plain=plain, start_small=True)
 
 
-@partial(jax.jit, static_argnames=("num", "shape"))
-def _subsampling_interval(
-    key: jax.Array,
-    pool: Pool,
-    sigma: jax.Array,
-    estimate: jax.Array,
-    confidence: jax.Array,
-    num: int,
-    shape: Shape,
-) -> tuple[jax.Array, jax.Array]:
-    whole = Contrast(pool.n, pool.m)
-    part = Contrast(*(round(size ** (2 / 3)) for size in whole))
-
-    def draw(key: jax.Array) -> jax.Array:
-        keys = zip(jax.random.split(key), whole, part, strict=True)
-        return part.of_stacked(*(jax.random.permutation(k, size) < kept for k, size, kept in keys))
-
-    distances = pool.restore(_sorted_norms(key, pool, sigma, draw, num, shape) / part.total)
-    errors, level = (distances - estimate) * (part.rate / whole.rate), (1 + confidence) / 2
-    low, high = (estimate - _upper_quantile(ordered, level) for ordered in (errors, errors[::-1]))
-    return jnp.maximum(low, 0), jnp.maximum(high, 0)
-
-
-def _sorted_norms(
-    key: jax.Array,
-    pool: Pool,
-    sigma: jax.Array,
-    draw: Callable[[jax.Array], jax.Array],
-    num: int,
-    shape: Shape,
-) -> jax.Array:
-    solver = lay_out(pool.points, sigma, shape, RESAMPLE_SLACK)
-    norms = resampled_norms(key, solver, draw, num)
-    accurate = is_accurate(solver, norms, shape, RESAMPLE_SLACK)
-    return jnp.where(accurate, jnp.sort(norms.value), jnp.nan)
-
-
-def _upper_quantile(ordered: jax.Array, level: jax.Array) -> jax.Array:
+def _upper_quantile(ordered: Any, level: Any) -> Any:
     """The first value that one more draw stays at or before with probability ``level``."""
-    rank = jnp.ceil(level * (len(ordered) + 1) * (1 - 1e-6))
-    return jnp.where(rank <= len(ordered), ordered[rank.astype(int) - 1], jnp.nan)
+    xp = namespace(ordered, level)
+    rank = xp.ceil(level * (len(ordered) + 1) * (1 - 1e-6))
+    value = xp.asarray(ordered)[xp.clip(rank.astype(np.int32), 1, len(ordered)) - 1]
+    return xp.where(rank <= len(ordered), value, xp.nan)
 
 
-def _bessel(size: int) -> float:
-    """The factor by which a resample's spread falls short of a sample's."""
-    return math.sqrt(size / (size - 1))
+def _rate(n: Any, m: Any) -> float:
+    """The factor under which the distance has a limit law."""
+    return math.sqrt(int(n) * int(m) / int(n + m))
 
 
 def _check_resampling(

@@ -3,7 +3,8 @@
 Nothing here has to converge: a worse plan or potential only loosens a bound.
 """
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -22,6 +23,17 @@ class Moves(NamedTuple):
     mass: jax.Array
 
 
+class Blocks(NamedTuple):
+    """A sample's consecutive rows in blocks of equal mass, each summing to 1.
+
+    Attributes:
+        rows, masses: (blocks, width). Two blocks may share a row, and padding has no mass.
+    """
+
+    rows: Any
+    masses: Any
+
+
 def distances(x: jax.Array, y: jax.Array) -> jax.Array:
     """(n, m) Euclidean distances. Differences, not products, so that close points keep them."""
     return jnp.sqrt(jnp.sum((x[:, None] - y[None]) ** 2, axis=-1))
@@ -36,34 +48,36 @@ def potentials(cost: jax.Array, a: jax.Array, b: jax.Array) -> tuple[jax.Array, 
         g = -heat * logsumexp((f[:, None] - cost) / heat + jnp.log(a)[:, None], axis=0)
         return (f, g), None
 
-    scale = jnp.maximum(cost.mean(), 1e-20)
+    scale = jnp.maximum(jnp.sum(a[:, None] * cost * b), 1e-20)
     return jax.lax.scan(step, (jnp.zeros_like(a), jnp.zeros_like(b)), scale * cooling)[0]
 
 
-def couple(x: jax.Array, y: jax.Array) -> Moves:
-    """A coupling of equal weights, found within blocks of consecutive rows."""
-    num_blocks = -(-max(len(x), len(y)) // BLOCK)
+def couple(x: jax.Array, y: jax.Array, x_blocks: Blocks, y_blocks: Blocks) -> Moves:
+    """A coupling of equal weights, found between corresponding blocks."""
 
-    def within(block: tuple[jax.Array, ...]) -> Moves:
-        rows, a, columns, b = block
+    def within(blocks: tuple[Blocks, Blocks]) -> Moves:
+        (rows, a), (columns, b) = blocks
         a, b = a.astype(x.dtype), b.astype(x.dtype)
         cost = distances(x[rows], y[columns])
         f, g = potentials(cost, a, b)
         source, target, mass = _fill(cost - f[:, None] - g[None], a, b)
-        return Moves(rows[source], columns[target], mass / num_blocks)
+        return Moves(rows[source], columns[target], mass / len(x_blocks.rows))
 
-    blocks = (*_blocks(len(x), num_blocks), *_blocks(len(y), num_blocks))
-    return jax.tree.map(jnp.ravel, jax.lax.map(within, blocks))
+    return jax.tree.map(jnp.ravel, jax.lax.map(within, (x_blocks, y_blocks)))
 
 
-def _blocks(size: int, num_blocks: int) -> tuple[np.ndarray, np.ndarray]:
-    """Rows and their masses in blocks of equal mass, each summing to 1. A row may be shared."""
-    starts = np.arange(num_blocks)[:, None] * size
-    rows = starts // num_blocks + np.arange(-(-size // num_blocks) + (num_blocks > 1))
-    overlap = np.minimum((rows + 1) * num_blocks, starts + size) - np.maximum(
-        rows * num_blocks, starts
-    )
-    return rows.clip(max=size - 1), overlap.clip(min=0) / size
+def split_in_blocks(sizes: Sequence[int], capacities: Sequence[int]) -> list[Blocks]:
+    """Each sample's blocks, in shapes that depend on the capacities alone."""
+    num_blocks = -(-max(capacities) // BLOCK)
+
+    def of_sample(size: int, capacity: int) -> Blocks:
+        starts = np.arange(num_blocks)[:, None] * size
+        rows = starts // num_blocks + np.arange(-(-capacity // num_blocks) + (num_blocks > 1))
+        ends = np.minimum((rows + 1) * num_blocks, starts + size)
+        overlap = ends - np.maximum(rows * num_blocks, starts)
+        return Blocks(rows.clip(max=size - 1), overlap.clip(min=0) / size)
+
+    return list(map(of_sample, sizes, capacities))
 
 
 def _fill(regret: jax.Array, a: jax.Array, b: jax.Array) -> Moves:

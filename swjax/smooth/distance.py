@@ -6,16 +6,19 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 
-from swjax.inputs import Data, Pool, check_positive, is_traced, pool_samples
-from swjax.smooth.estimate import Shape
+from swjax.inputs import Data, Pool, as_result, check_positive, is_plain, on_host, working_in
+from swjax.numerics import standard_promotion
+from swjax.smooth.cloud import Cloud, is_blurred, pool_cloud, read_pair
+from swjax.smooth.estimate import TOLERANCE, Shape
 from swjax.smooth.refinement import check_resolution, refine
-from swjax.smooth.rounding import require_digits
-from swjax.smooth.solver import is_accurate, lay_out, normalise_sigma
-from swjax.smooth.weights import Contrast
+from swjax.smooth.solver import is_accurate, lay_out
+from swjax.smooth.weights import contrast_of
 
 
+@standard_promotion
 def smooth_w1(
     x: Data, y: Data, sigma: ArrayLike, *, resolution: int | Sequence[int] | None = None
 ) -> jax.Array:
@@ -44,34 +47,39 @@ def smooth_w1(
     Reference:
         "Limit Distribution Theory for the Smooth 1-Wasserstein Distance with Applications".
     """
-    pool = pool_samples(x, y)
-    width = check_positive("sigma", sigma)
-    distance = distance_of(pool, normalise_sigma(pool, width), resolution)
-    require_digits(x, y, pool, width, distance)
-    return distance
+    pair, sigma = read_pair(x, y), check_positive("sigma", sigma)
+    plain = is_plain(pair.rows, sigma)
+    pool, cloud = pool_cloud(pair, sigma, plain=plain, for_distance=True)
+    return as_result(pool.restore(distance_of(pool, cloud, resolution, plain)))
 
 
-def distance_of(pool: Pool, sigma: Any, resolution: Any) -> jax.Array:
-    """``smooth_w1`` in the user's units, for a pool and a σ in normalised units."""
+def distance_of(pool: Pool, cloud: Cloud, resolution: Any, plain: bool) -> Any:
+    """``smooth_w1`` in normalised units."""
     check_resolution(resolution, pool.dim)
-    if not is_traced(pool, sigma):
-        with jax.ensure_compile_time_eval():
-            if are_identical(pool):
-                return jnp.zeros((), pool.x.dtype)
-    return refine(partial(_distance, pool, sigma), pool, sigma, resolution)
+    identical = are_identical(pool)
+    if plain and identical:
+        return np.zeros((), pool.rows.dtype)
+    compute = partial(_distance, cloud, pool.in_x, identical, pool.strained)
+    with working_in(pool.rows.dtype):
+        return on_host(refine(compute, cloud, resolution, plain=plain))
 
 
 def are_identical(pool: Pool) -> Any:
     """Whether the samples match row for row, so that the distance is 0 with no solver."""
-    return pool.n == pool.m and (pool.x == pool.y).all()
+    n, m = int(pool.n), int(pool.m)
+    return (pool.rows[:n] == pool.rows[n : n + m]).all() if n == m else np.False_
 
 
 @partial(jax.jit, static_argnames="shape")
-def _distance(pool: Pool, sigma: jax.Array, shape: Shape) -> jax.Array:
-    contrast, identical = Contrast(pool.n, pool.m), are_identical(pool)
+def _distance(
+    cloud: Cloud, in_x: jax.Array, identical: jax.Array, strained: jax.Array, shape: Shape
+) -> jax.Array:
     # Identical samples go to one point, which any grid holds.
-    solver = lay_out(jnp.where(identical, 0, pool.points), sigma, shape)
-    estimate = solver.norm(contrast.observed())
+    solver = lay_out(cloud._replace(rows=cloud.rows * ~identical), shape)
+    in_y = cloud.real & ~in_x
+    contrast = contrast_of(in_x.sum(), in_y.sum())
+    estimate = solver.norm(contrast.weights(in_x, in_y))
+    distance = estimate.value / contrast.total
+    blurred = is_blurred(distance, TOLERANCE[len(shape)], cloud, strained) & ~identical
     # A product, so that a refused value has a NaN gradient too.
-    refusal = jnp.where(is_accurate(solver, estimate, shape), 1, jnp.nan)
-    return pool.restore(estimate.value / contrast.total * refusal)
+    return distance * jnp.where(solver.fits & is_accurate(estimate, shape) & ~blurred, 1, jnp.nan)

@@ -23,11 +23,13 @@ class Solver(NamedTuple):
 
     Attributes:
         norm: From one weight a point, with sum 0, to the W1σ norm of that signed measure.
+        norm_in_batch: The same, for a ``vmap`` whose size the caller has bounded.
         fits: Whether the grid can hold the points. It does not depend on the weights, and
             without it ``norm`` means nothing.
     """
 
     norm: Callable[[jax.Array], Estimate]
+    norm_in_batch: Callable[[jax.Array], Estimate]
     fits: jax.Array
 
 

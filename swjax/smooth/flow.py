@@ -13,6 +13,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from swjax.numerics import matmul
+
 _SHRINK = 0.8  # times the typical size of the first flow
 _RELAXATION = 1.7
 _MAX_STEPS = 300
@@ -134,7 +136,7 @@ def _modes(wave: np.ufunc, size: int) -> np.ndarray:
 def _transform(array: jax.Array, matrices: Sequence[Any]) -> jax.Array:
     """Apply each matrix to the first axis and move that axis last, which needs no transpose."""
     for matrix in matrices:
-        product = jnp.tensordot(array.reshape(len(array), -1), matrix, (0, 0), precision="highest")
+        product = matmul(array.reshape(len(array), -1).T, matrix)
         array = product.reshape(*array.shape[1:], -1)
     return array
 

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+from swjax.numerics import norm
+from swjax.smooth.cloud import Cloud
 from swjax.smooth.estimate import MAX_DIM
 
 
@@ -22,23 +24,25 @@ class Frames(NamedTuple):
     left_out: jax.Array
 
 
-def find_frames(points: jax.Array, num_axes: int) -> Frames:
-    """Both frames of (N, d) points. The axes are constants to differentiation."""
+def find_frames(cloud: Cloud, num_axes: int) -> Frames:
+    """Both frames of the cloud's points. The axes are constants to differentiation."""
+    points = cloud.points
     fixed = jax.lax.stop_gradient(points)
     # The point nearest the mean, with far points clipped so that it lies in the bulk.
-    reach = 10 * jnp.median(jnp.abs(fixed[:: -(-len(fixed) // 63)]).max(axis=1))
-    middle = jnp.clip(fixed, -reach, reach).mean(axis=0, keepdims=True)
+    reach = 10 * jnp.median(jnp.abs(fixed[jnp.arange(63) * cloud.count // 63]).max(axis=1))
+    middle = cloud.mean(jnp.clip(fixed, -reach, reach).T)
     origin = fixed[jnp.abs(fixed - middle).sum(axis=1).argmin()]
     points = points - origin[None]
-    rounding = 4 * jnp.finfo(points.dtype).eps * (row_lengths(fixed) + row_lengths(origin))
+    rounding = 4 * jnp.finfo(points.dtype).eps * (norm(fixed, 2, axis=1) + norm(origin, 2, axis=0))
 
     def take_axis(rest: jax.Array, _: None) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
         fixed = jax.lax.stop_gradient(rest)
-        lengths = row_lengths(fixed)
+        lengths = norm(fixed, 2, axis=1)
         axis = fixed[lengths.argmax(), None] / jnp.where(lengths.max() > 0, lengths.max(), 1)
         along = jnp.sum(rest * axis, axis=1)
         rest = rest - along[:, None] * axis
-        return rest, (along, jnp.maximum(row_lengths(jax.lax.stop_gradient(rest)) - rounding, 0))
+        left_out = norm(jax.lax.stop_gradient(rest), 2, axis=1)
+        return rest, (along, jnp.maximum(left_out - rounding, 0))
 
     _, (fitted, left_out) = jax.lax.scan(take_axis, points, length=num_axes)
     if num_axes == points.shape[1]:
@@ -50,9 +54,3 @@ def find_frames(points: jax.Array, num_axes: int) -> Frames:
 def spans(points: jax.Array) -> jax.Array:
     """The width of the points along each axis."""
     return jnp.ptp(jax.lax.stop_gradient(points), axis=0)
-
-
-def row_lengths(rows: jax.Array) -> jax.Array:
-    """Euclidean lengths whose squares may be too small for a float."""
-    largest = jnp.maximum(jnp.abs(rows).max(axis=-1), jnp.finfo(rows.dtype).tiny)
-    return largest * jnp.linalg.norm(rows / largest[..., None], axis=-1)

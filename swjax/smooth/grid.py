@@ -1,7 +1,7 @@
 """W1σ in two to five dimensions: the smoothed measure in a box, and its least flow."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any
 
@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from swjax.numerics import matmul
 from swjax.smooth.estimate import Estimate, Shape, Solver
 from swjax.smooth.flow import Flow, cosine_scale, inverse_laplacian, least_flow
 
@@ -49,11 +50,12 @@ def grid_solver(points: jax.Array, sigma: jax.Array, shape: Shape, gap: float) -
         cosine_scale(len(omega)).astype(points.dtype) * jnp.exp(-((omega * sigma / unit) ** 2) / 2)
         for omega in frequencies
     ]
-    solve = partial(least_flow, gap=gap)
-    if math.prod(shape) > _MOST_BATCHED_CELLS:  # a batch of large grids would exhaust memory
-        solve = jax.custom_batching.sequential_vmap(solve)
+    together: Any = partial(least_flow, gap=gap)
+    guarded = together
+    if math.prod(shape) > _MOST_BATCHED_CELLS:  # a caller's vmap could exhaust memory
+        guarded = jax.custom_batching.sequential_vmap(together)
 
-    def norm(weights: jax.Array) -> Estimate:
+    def norm(solve: Callable[..., Flow], weights: jax.Array) -> Estimate:
         source = _spectrum(points, weights, walls, frequencies, gains)
         size = jnp.maximum(jnp.abs(jax.lax.stop_gradient(source)).max(), 1e-30)
         scaled = jnp.where(fits, jax.lax.stop_gradient(source) / size, jnp.nan)
@@ -62,12 +64,13 @@ def grid_solver(points: jax.Array, sigma: jax.Array, shape: Shape, gap: float) -
         # The potential is optimal, so to first order the value moves as its pairing does.
         pairing = jnp.sum(flow.potential * source)
         value += pairing - jax.lax.stop_gradient(pairing)
+        # Equal measures leave a source of pure rounding, which no grid would resolve.
         rounding = 2 * jnp.finfo(points.dtype).eps * jnp.sum(jnp.abs(weights[:, None] * fixed))
         return Estimate(
             unit * jnp.where(value <= rounding, 0, value), unit * jnp.maximum(error - rounding, 0)
         )
 
-    return Solver(norm, fits)
+    return Solver(partial(norm, guarded), partial(norm, together), fits)
 
 
 def _spectrum(
@@ -95,9 +98,8 @@ def _spectrum(
         factors = [factor(rows, axis) for axis in range(dim)]
         left_origin, left = reduce(_outer, factors[: dim // 2])
         right_origin, right = reduce(_outer, factors[dim // 2 :])
-        product = partial(jnp.matmul, precision="highest")
-        changes = product((weights[:, None] * left).T, right_origin + right)
-        return changes + left_origin.T * product(weights[None], right)
+        changes = matmul((weights[:, None] * left).T, right_origin + right)
+        return changes + left_origin.T * matmul(weights[None], right)
 
     # Every chunk takes rows from both samples, so the running sum stays as small as the result.
     num_chunks = -(-len(points) // _CHUNK)

@@ -2,44 +2,41 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
-import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 
-from swjax.directions import orthogonal_directions
 from swjax.inputs import (
     Data,
     Pool,
+    as_result,
     check_choice,
-    check_key,
+    check_level,
     check_positive,
-    is_traced,
-    pool_samples,
+    on_host,
+    require,
+    working_in,
 )
-from swjax.permutation.bits import unpack
-from swjax.permutation.decision import decide
-from swjax.permutation.labels import Splits, plan_splits
+from swjax.numerics import namespace, standard_promotion
+from swjax.permutation.batches import shuffle_order
+from swjax.permutation.design import Design, check_design
+from swjax.permutation.engine import Outcome, run
+from swjax.permutation.plan import Plan, plan_test
+from swjax.permutation.statistic import Statistic
 from swjax.results import short_repr
-from swjax.smooth.estimate import MAX_DIM, Shape
+from swjax.smooth.cloud import Cloud, is_blurred, pool_cloud
+from swjax.smooth.estimate import MAX_DIM, TOLERANCE, Estimate, Shape
 from swjax.smooth.refinement import check_resolution, fixed_shape, refine
-from swjax.smooth.sliced import sliced_norm
-from swjax.smooth.solver import (
-    RESAMPLE_SLACK,
-    is_accurate,
-    lay_out,
-    normalise_sigma,
-    resampled_norms,
-)
-from swjax.smooth.weights import Contrast, bootstrap_counts
+from swjax.smooth.sliced import SlicedNorm
+from swjax.smooth.solver import RESAMPLE_SLACK, is_accurate, lay_out
+from swjax.smooth.statistics import BootstrapNorm, GridNorm, GridOrSliced
 
 MIN_BOOTSTRAP_ROWS = 10
 
 # Every split needs a solve, so these grids are small, and above three dimensions there is none.
 _PERMUTATION_CELLS = {1: 256, 2: 32, 3: 24}
-_NUM_DIRECTIONS = 128
-_BATCH_WEIGHTS = 2**25
 
 
 class SmoothTestResult(NamedTuple):
@@ -62,6 +59,7 @@ class SmoothTestResult(NamedTuple):
         return short_repr(self)
 
 
+@standard_promotion
 def smooth_w1_test(
     key: jax.Array,
     x: Data,
@@ -72,6 +70,8 @@ def smooth_w1_test(
     alpha: ArrayLike = 0.05,
     num_permutations: int = 999,
     resolution: int | Sequence[int] | None = None,
+    design: Design | None = None,
+    stop_after: int | None = None,
 ) -> SmoothTestResult:
     """Test whether two samples come from one distribution, by their smooth W1 distance.
 
@@ -85,6 +85,8 @@ def smooth_w1_test(
         num_permutations: The number of permutations, or of bootstrap resamples.
         resolution: The grid, as in ``smooth_w1``. Giving one makes the permutation test use
             W1σ itself in four and five dimensions too.
+        alpha, design, stop_after: As for ``sw_test``. The bootstrap redraws single rows, so its
+            design may have only ``where`` and ``serial``.
 
     Example:
         >>> import jax, swjax
@@ -93,20 +95,72 @@ def smooth_w1_test(
         >>> round(float(result.statistic), 2), bool(result.reject)
         (0.5, True)
     """
-    key, pool = check_key(key), pool_samples(x, y)
-    sigma = normalise_sigma(pool, check_positive("sigma", sigma))
+    sigma = check_positive("sigma", sigma)
     check_choice("calibration", calibration, ("permutation", "bootstrap"))
-    splits, alpha = plan_splits(pool.n, pool.m, num_permutations, alpha)
+    if calibration == "bootstrap":
+        _require_free_rows(check_design(design))
+    plan = plan_test(key, x, y, design, alpha, num_permutations, stop_after, others=sigma)
+    pool, cloud = pool_cloud(plan.pair, sigma, plain=plan.plain)
     if calibration == "permutation":
-        shape = _permutation_shape(pool, resolution)
-        return _permutation_test(key, pool, sigma, alpha, splits, shape)
-    if min(pool.n, pool.m) < MIN_BOOTSTRAP_ROWS:
-        raise ValueError(
-            f"calibration='bootstrap' needs at least {MIN_BOOTSTRAP_ROWS} rows in each sample to "
-            f"hold its level, but x has {pool.n} and y has {pool.m}. Use calibration='permutation'."
+        return as_result(_by_permutation(plan, pool, cloud, resolution))
+    plan = plan._replace(valid=plan.valid & _has_enough_rows(pool))
+    return as_result(by_bootstrap(plan, pool, cloud, resolution))
+
+
+def _by_permutation(plan: Plan, pool: Pool, cloud: Cloud, resolution: Any) -> SmoothTestResult:
+    """The statistic is chosen without the labels, so the test is exact with either."""
+    shape, sliced = _permutation_shape(pool, resolution), SlicedNorm(pool.dim)
+    statistic: Statistic = sliced
+    if shape is not None and not plan.plain:
+        statistic = GridOrSliced(GridNorm(shape), sliced)
+    elif shape is not None:
+        with working_in(pool.rows.dtype):
+            if np.asarray(_fits(on_host(plan.key), cloud, shape)):
+                statistic = GridNorm(shape)
+    outcome = _run(plan, statistic, pool, cloud)
+    is_distance = outcome.result.pvalue > 0  # and so not NaN
+    is_distance &= shape is not None and _is_distance(plan, outcome, pool, cloud, shape)
+    return SmoothTestResult(*outcome.result, is_distance)
+
+
+def by_bootstrap(plan: Plan, pool: Pool, cloud: Cloud, resolution: Any) -> SmoothTestResult:
+    """The pooled bootstrap, at any sample size. Resamples are never enumerated."""
+    plan = plan._replace(listed=np.False_, alpha=check_level(plan.alpha, plan.num_permutations))
+
+    def on_grid(shape: Shape) -> SmoothTestResult:
+        outcome = _run(plan, BootstrapNorm(shape), pool, cloud)
+        statistic, pvalue, reject, critical, null = outcome.result
+        sound = _is_distance(plan, outcome, pool, cloud, shape) & (pvalue > 0)
+        sound &= is_accurate(_solves(outcome, slice(1, None)), shape, RESAMPLE_SLACK)
+        statistic, pvalue, critical, null = (
+            namespace(sound).where(sound, part, np.nan)
+            for part in (statistic, pvalue, critical, null)
         )
-    test = partial(bootstrap_test, key, pool, sigma, alpha, splits.num_permutations)
-    return refine(test, pool, sigma, resolution, start_small=not is_traced(key, alpha))
+        return SmoothTestResult(statistic, pvalue, reject & sound, critical, null, sound)
+
+    return refine(on_grid, cloud, resolution, plain=plan.plain, start_small=True)
+
+
+def _run(plan: Plan, statistic: Statistic, pool: Pool, cloud: Cloud) -> Outcome:
+    return run(
+        plan, statistic, pool.rows, cloud.sigma, restore=pool.restore, strained=pool.strained
+    )
+
+
+def _is_distance(plan: Plan, outcome: Outcome, pool: Pool, cloud: Cloud, shape: Shape) -> Any:
+    """Whether the observed statistic is W1σ to the accuracy of ``smooth_w1``."""
+    observed = _solves(outcome, slice(1))
+    if plan.plain:
+        return is_accurate(observed, shape)
+    blurred = is_blurred(observed.value[0], TOLERANCE[len(shape)], cloud, pool.strained)
+    return is_accurate(observed, shape) & ~blurred
+
+
+def _solves(outcome: Outcome, splits: slice) -> Estimate:
+    """These splits' values and errors, with zeros for those after an early stop."""
+    values, errors = outcome.found.values, cast(jax.Array, outcome.found.maxima)[0]
+    xp = namespace(values, outcome.seen)
+    return Estimate(*(xp.where(outcome.seen, part, 0)[splits] for part in (values, errors)))
 
 
 def _permutation_shape(pool: Pool, resolution: Any) -> Shape | None:
@@ -117,84 +171,27 @@ def _permutation_shape(pool: Pool, resolution: Any) -> Shape | None:
             f"A grid has at most {MAX_DIM} axes, but the dimension is {pool.dim}. Leave out "
             "resolution, or give a tuple with the cells on each axis that the data span."
         )
-    return None if cells is None else fixed_shape(cells, pool.dim, pool.n + pool.m)
+    return None if cells is None else fixed_shape(cells, pool.dim, len(pool.rows))
 
 
-@partial(jax.jit, static_argnames=("splits", "shape"))
-def _permutation_test(
-    key: jax.Array,
-    pool: Pool,
-    sigma: jax.Array,
-    alpha: jax.Array,
-    splits: Splits,
-    shape: Shape | None,
-) -> SmoothTestResult:
-    shuffle_key, label_key, direction_key = jax.random.split(key, 3)
-    contrast = Contrast(pool.n, pool.m)
+@partial(jax.jit, static_argnames="shape")
+def _fits(key: jax.Array, cloud: Cloud, shape: Shape) -> jax.Array:
     # Row order carries the labels, and the choice of axes breaks ties by it.
-    order = jax.random.permutation(shuffle_key, pool.n + pool.m)
-    points, labels = pool.points[order], splits.packed(label_key)
-
-    def weights(row: jax.Array) -> jax.Array:
-        return contrast.of_labels(unpack(row, len(points))[order])
-
-    def on_projections() -> tuple[jax.Array, jax.Array, jax.Array]:
-        num = _NUM_DIRECTIONS if pool.dim > 1 else 1
-        directions = orthogonal_directions(direction_key, num, pool.dim)
-        norms, rounding = jax.lax.map(
-            lambda row: sliced_norm(points, sigma, directions, weights(row)),
-            labels,
-            batch_size=min(len(labels), max(1, _BATCH_WEIGHTS // len(points))),
-        )
-        return norms, rounding.max(), jnp.array(False)
-
-    if shape is None:
-        norms, rounding, is_distance = on_projections()
-    else:
-        solver = lay_out(points, sigma, shape, RESAMPLE_SLACK)
-
-        def on_grid() -> tuple[jax.Array, jax.Array, jax.Array]:
-            estimates = jax.lax.map(lambda row: solver.norm(weights(row)), labels)
-            observed = jax.tree.map(lambda values: values[0], estimates)
-            return estimates.value, jnp.zeros_like(sigma), is_accurate(solver, observed, shape)
-
-        norms, rounding, is_distance = jax.lax.cond(solver.fits, on_grid, on_projections)
-    return _decide(pool, norms, rounding, is_distance, alpha, exact=splits.exact)
+    order = shuffle_order(key, cloud.real)
+    return lay_out(cloud._replace(rows=cloud.rows[order], real=cloud.real[order]), shape).fits
 
 
-@partial(jax.jit, static_argnames=("num_resamples", "shape"))
-def bootstrap_test(
-    key: jax.Array, pool: Pool, sigma: jax.Array, alpha: jax.Array, num_resamples: int, shape: Shape
-) -> SmoothTestResult:
-    """The pooled bootstrap at any sample size, for checked inputs in normalised units."""
-    contrast, num_rows = Contrast(pool.n, pool.m), pool.n + pool.m
-    solver = lay_out(pool.points, sigma, shape, RESAMPLE_SLACK)
-
-    def draw(key: jax.Array) -> jax.Array:
-        first, second = jax.random.split(key)
-        return contrast.of_counts(
-            bootstrap_counts(first, pool.n, num_rows), bootstrap_counts(second, pool.m, num_rows)
-        )
-
-    observed = solver.norm(contrast.observed())
-    resampled = resampled_norms(key, solver, draw, num_resamples)
-    accurate = is_accurate(solver, observed, shape)
-    accurate &= is_accurate(solver, resampled, shape, RESAMPLE_SLACK)
-    norms = jnp.where(accurate, jnp.append(observed.value, resampled.value), jnp.nan)
-    return _decide(pool, norms, 0.0, accurate, alpha, exact=False)
+def _require_free_rows(design: Design) -> None:
+    require(
+        not design.paired and design.strata is None and design.clusters is None,
+        "calibration='bootstrap' redraws single rows from the whole pool, so it cannot respect "
+        "pairs, strata or clusters. Use calibration='permutation'.",
+    )
 
 
-def _decide(
-    pool: Pool,
-    norms: jax.Array,
-    rounding: Any,
-    is_distance: jax.Array,
-    alpha: jax.Array,
-    *,
-    exact: bool,
-) -> SmoothTestResult:
-    total = Contrast(pool.n, pool.m).total
-    # Splits that differ by duplicate rows are summed in another order, and must still tie.
-    tolerance = (rounding + 1e-5 * norms.max()) / total
-    result = decide(norms / total, alpha, tolerance=tolerance, exact=exact, restore=pool.restore)
-    return SmoothTestResult(**result._asdict(), is_distance=is_distance & ~jnp.isnan(result.pvalue))
+def _has_enough_rows(pool: Pool) -> Any:
+    return require(
+        (pool.n >= MIN_BOOTSTRAP_ROWS) & (pool.m >= MIN_BOOTSTRAP_ROWS),
+        f"calibration='bootstrap' needs at least {MIN_BOOTSTRAP_ROWS} rows in each sample to "
+        f"hold its level, but x has {pool.n} and y has {pool.m}. Use calibration='permutation'.",
+    )

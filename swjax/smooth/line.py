@@ -62,9 +62,13 @@ def line_solver(values: jax.Array, sigma: jax.Array, num_cells: int) -> Solver:
         merged = jnp.where(ends_tie, running[1:] - running[tie_start], 0)
         terms = merged[:, None] * fixed_powers + weights[:, None] * (powers - fixed_powers)
         mass_so_far = jnp.pad(running[points_so_far], (_REACH + 1, 0))
-        moments = jnp.column_stack(
-            [jnp.diff(mass_so_far[_REACH:]), jax.ops.segment_sum(terms, cell, num_cells)]
+        # A scatter is fastest on a CPU, but a GPU would add its floats in no fixed order.
+        sums = jax.lax.platform_dependent(
+            terms,
+            cpu=lambda terms: jax.ops.segment_sum(terms, cell, num_cells),
+            default=lambda terms: _sums_by_scan(terms, cell, points_so_far),
         )
+        moments = jnp.column_stack([jnp.diff(mass_so_far[_REACH:]), sums])
         padded = jnp.pad(moments, ((_REACH, _REACH), (0, 0)))
         windows = jnp.hstack([padded[k : k + num_cells] for k in range(2 * _REACH + 1)])
         nearby = matmul(windows, _cdf_series().astype(values.dtype))
@@ -74,7 +78,18 @@ def line_solver(values: jax.Array, sigma: jax.Array, num_cells: int) -> Solver:
         value = sigma * area + jnp.sum(jnp.abs(running[1:-1]) * cut_out)
         return Estimate(value, jnp.zeros_like(value))
 
-    return Solver(norm, cell[-1] + _REACH < num_cells)
+    return Solver(norm, norm, cell[-1] + _REACH < num_cells)
+
+
+def _sums_by_scan(terms: jax.Array, cell: jax.Array, points_so_far: jax.Array) -> jax.Array:
+    """Each cell's sum of (N, k) terms. A running sum would lose small cells beside large ones."""
+    reach = 1
+    while reach < len(terms):
+        same_cell = (cell[reach:] == cell[:-reach])[:, None]
+        terms += jnp.pad(jnp.where(same_cell, terms[:-reach], 0), ((reach, 0), (0, 0)))
+        reach *= 2
+    occupied = jnp.diff(points_so_far, prepend=0) > 0
+    return jnp.where(occupied[:, None], terms[points_so_far - 1], 0)
 
 
 def _latest(flags: jax.Array) -> jax.Array:

@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from swjax.inputs import Pool, check_count, is_traced
+from swjax.inputs import check_count, working_in
+from swjax.numerics import norm
+from swjax.smooth.cloud import Cloud
 from swjax.smooth.estimate import MAX_DIM, Shape
-from swjax.smooth.frame import find_frames, row_lengths, spans
+from swjax.smooth.frame import find_frames, spans
 from swjax.smooth.grid import cell_widths
 from swjax.smooth.line import most_cells
 
@@ -28,45 +29,45 @@ _MOST_ATTEMPTS = 4
 
 def refine(
     compute: Callable[[Shape], Result],
-    pool: Pool,
-    sigma: Any,
+    cloud: Cloud,
     resolution: Any,
     *,
+    plain: bool,
     start_small: bool = False,
 ) -> Result:
-    """The result of ``compute`` on the first grid where it holds no NaN.
+    """The result of ``compute`` on the first grid that serves.
 
     Args:
-        compute: Gives NaN on a grid that is too coarse.
-        sigma: In the pool's units.
+        compute: Its first array is NaN on a grid that is too coarse.
         resolution: The user's choice of grid, which is not refined, or None.
         start_small: Try grids below the default too, for work that repeats many times.
     """
-    resolution = check_resolution(resolution, pool.dim)
-    survey = None if is_traced(pool, sigma) else _survey(pool)
-    if survey is None or is_traced(survey):
-        return compute(fixed_shape(resolution, min(pool.dim, MAX_DIM), pool.n + pool.m))
+    (size, dim), sigma = cloud.rows.shape, cloud.sigma
+    resolution = check_resolution(resolution, dim)
+    if not plain:
+        return compute(fixed_shape(resolution, min(dim, MAX_DIM), size))
 
-    given, fitted, left_out, spread = jax.device_get(survey)
+    with working_in(cloud.rows.dtype):
+        given, fitted, left_out, spread = jax.device_get(_survey(cloud))
     ranks = _ranks(left_out, min(spread, sigma))
     if not ranks:
         raise ValueError(
-            f"The dimension is too high: the data span more than {MAX_DIM} of their {pool.dim} "
+            f"The dimension is too high: the data span more than {MAX_DIM} of their {dim} "
             f"dimensions, and smooth W1 is accurate in at most {MAX_DIM}. smooth_w1_bounds, and "
             "smooth_w1_test with permutations, work in any dimension."
         )
     for rank in ranks[:1] if isinstance(resolution, tuple) else ranks:
         if resolution is not None:
-            shapes = [fixed_shape(resolution, rank, pool.n + pool.m)]
+            shapes = [fixed_shape(resolution, rank, size)]
         elif rank == 1:
             sizes = (_LINE_SIZES[0] // 8,) * start_small + _LINE_SIZES
-            shapes = sorted({fixed_shape(size, 1, pool.n + pool.m) for size in sizes})
+            shapes = sorted({fixed_shape(cells, 1, size) for cells in sizes})
         else:
-            frames = [fitted[:rank]] + ([given] if rank == pool.dim else [])
+            frames = [fitted[:rank]] + ([given] if rank == dim else [])
             shapes = list(_ladder([np.float64(frame) / sigma for frame in frames], start_small))
         for shape in shapes:
             result = compute(shape)
-            if is_traced(result) or not any(np.isnan(a).any() for a in jax.tree.leaves(result)):
+            if not np.isnan(jax.tree.leaves(result)[0]).any():
                 return result
     grid = "the largest grid" if resolution is None else f"a grid of resolution={resolution}"
     raise ValueError(
@@ -104,11 +105,11 @@ def fixed_shape(resolution: int | Shape | None, rank: int, num_points: int) -> S
 
 
 @jax.jit
-def _survey(pool: Pool) -> tuple[Any, jax.Array, jax.Array, jax.Array]:
+def _survey(cloud: Cloud) -> tuple[Any, jax.Array, jax.Array, jax.Array]:
     """The spans in both frames, the mean distance that each rank drops, and the data's size."""
-    given, fitted, left_out = find_frames(pool.points, min(pool.dim, MAX_DIM))
-    spread = jnp.mean(row_lengths(fitted))
-    return None if given is None else spans(given), spans(fitted), left_out.mean(axis=1), spread
+    given, fitted, left_out = find_frames(cloud, min(cloud.rows.shape[1], MAX_DIM))
+    spread = cloud.mean(norm(fitted, 2, axis=1))
+    return None if given is None else spans(given), spans(fitted), cloud.mean(left_out), spread
 
 
 def _ranks(left_out: np.ndarray, scale: float) -> list[int]:

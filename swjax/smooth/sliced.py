@@ -4,48 +4,91 @@ A projection of N(0, σ²I) is N(0, σ²), so each direction gives a one-dimensi
 most the full one. Each is taken over a few cells, and is then linear in the weights.
 """
 
+from dataclasses import dataclass
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.scipy.special import ndtr, ndtri
 
-from swjax.directions import slices_of
+from swjax.directions import orthogonal_directions, slices_of
+from swjax.labels import Labels
 from swjax.numerics import matmul
-from swjax.smooth.estimate import Estimate
+from swjax.permutation.statistic import Evaluation, Shuffled, SummedStatistic
+from swjax.smooth.cloud import Cloud
+from swjax.sorting import sort_with_order
 
+_NUM_DIRECTIONS = 128
 _NUM_EDGES = 32
+_SPLIT_NANOSECONDS = 1.5  # for one row on one direction
 
 
-def sliced_norm(
-    points: jax.Array, sigma: jax.Array, directions: jax.Array, weights: jax.Array
-) -> Estimate:
-    """The mean over directions, and its rounding error. Under ``vmap`` weights share the rest."""
-    # Beyond this only the means matter, and the features would cancel.
-    sigma = jnp.minimum(sigma, 32)
+@dataclass(frozen=True)
+class SlicedNorm(SummedStatistic):
+    """The mean of W1σ over directions. It is not W1σ, so its error in ``maxima`` is infinite."""
 
-    def along(direction: jax.Array) -> tuple[jax.Array, jax.Array]:
-        features = _cell_integrals(slices_of(points, direction), sigma)
-        norm = jnp.abs(matmul(weights, features)).sum()
-        return norm, jnp.abs(features).sum(axis=1)
+    dim: int
+    degree = 1.0
 
-    def add(totals: Any, direction: jax.Array) -> tuple[Any, None]:
-        return jax.tree.map(jnp.add, totals, along(direction)), None
+    @property
+    def num_directions(self) -> int:
+        return _NUM_DIRECTIONS if self.dim > 1 else 1
 
-    zeros = jnp.zeros_like(weights[0]), jnp.zeros_like(points[:, 0])
-    norm, sizes = jax.lax.scan(add, zeros, directions)[0]
-    rounding = 2 * jnp.finfo(points.dtype).eps * jnp.sum(jnp.abs(weights) * sizes)
-    return Estimate(norm / len(directions), rounding / len(directions))
+    def prepare(self, key: jax.Array, pooled: Shuffled, sigma: jax.Array) -> tuple[Cloud, Any]:
+        # Beyond this only the means matter, and the features would cancel.
+        cloud = Cloud(pooled.rows, pooled.real, jnp.minimum(sigma, 32))
+        return cloud, orthogonal_directions(key, self.num_directions, self.dim)
+
+    def num_pieces(self, state: Any) -> int:
+        return self.num_directions
+
+    def empty_sums(self, state: tuple[Cloud, Any], labels: Labels) -> tuple[jax.Array, jax.Array]:
+        dtype = state[0].rows.dtype
+        return jnp.zeros(labels.numbers.shape, dtype), jnp.zeros((), dtype)
+
+    def add(self, state: Any, labels: Labels, sums: Any, start: Any, stop: Any) -> Any:
+        cloud, directions = state
+        weights = jnp.subtract(*labels.weights(cloud.rows.dtype))
+
+        def add_direction(index: jax.Array, sums: tuple) -> tuple:
+            features = _cell_integrals(slices_of(cloud.rows, directions[index]), cloud)
+            norms = jnp.abs(matmul(features, weights)).sum(axis=0)
+            return sums[0] + norms, sums[1] + jnp.abs(features * weights[:, 0]).sum()
+
+        return jax.lax.fori_loop(start, stop, add_direction, sums)
+
+    def finish(self, state: Any, labels: Labels, sums: Any) -> Evaluation:
+        values, size = (total / self.num_directions for total in sums)
+        rounding = np.finfo(values.dtype).eps * (2 * size + 100 * values[0])
+        return Evaluation(values, rounding, maxima=jnp.full_like(values, jnp.inf)[None])
+
+    def nanoseconds(self, size: int) -> float:
+        # A batch shares its features. Where they take long, count on a short batch.
+        sharing = max(8, 2**18 / size)
+        return self.num_directions * self._direction_nanoseconds(size, sharing) / sharing
+
+    def pieces_in_call(self, size: int, num_splits: int, share: float) -> int:
+        budget = share * self.nanoseconds(size) * num_splits
+        return max(1, int(budget / self._direction_nanoseconds(size, num_splits)))
+
+    def values_held(self, size: int) -> int:
+        return size // 2
+
+    def _direction_nanoseconds(self, size: int, num_splits: float) -> float:
+        return size * (500 + self.dim / 2 + _SPLIT_NANOSECONDS * num_splits)
 
 
-def _cell_integrals(values: jax.Array, sigma: jax.Array) -> jax.Array:
-    """(N, cells) integrals of each point's smoothed CDF, less those of a point at 0."""
+def _cell_integrals(values: jax.Array, cloud: Cloud) -> jax.Array:
+    """(cells, N) integrals of each point's smoothed CDF, less those of a point at 0."""
+    sigma, count = cloud.sigma, cloud.count
     levels = (jnp.arange(_NUM_EDGES, dtype=values.dtype) + 0.5) / _NUM_EDGES
-    ordered = jnp.sort(values)
-    inner = ordered[(levels * len(values)).astype(int)] + sigma * ndtri(levels)
-    edges = jnp.concatenate([ordered[:1] - 6 * sigma, inner, ordered[-1:] + 6 * sigma])[None]
-    values = jnp.append(values, 0)[:, None]
+    ordered = sort_with_order(jnp.where(cloud.real, values, jnp.inf))[0]
+    inner = ordered[(levels * count).astype(np.int32)] + sigma * ndtri(levels)
+    ends = ordered[:1] - 6 * sigma, ordered[count - 1, None] + 6 * sigma
+    edges = jnp.concatenate([ends[0], inner, ends[1]])[:, None]
+    values = jnp.append(values, 0)
     distance = jnp.minimum(jnp.abs(edges - values) / sigma, 10)
     smoothing = sigma * (jax.scipy.stats.norm.pdf(distance) - distance * ndtr(-distance))
-    integrals = jnp.diff(smoothing, axis=1) - jnp.clip(values, edges[:, :-1], edges[:, 1:])
-    return integrals[:-1] - integrals[-1:]
+    integrals = jnp.diff(smoothing, axis=0) - jnp.clip(values, edges[:-1], edges[1:])
+    return integrals[:, :-1] - integrals[:, -1:]

@@ -1,12 +1,14 @@
-"""The solver for a pool on a grid of a given shape, and the norms of many weight vectors."""
+"""The solver for a cloud on a grid of a given shape, and the norms of many weight vectors."""
 
+import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
-from swjax.inputs import Pool
+from swjax.smooth.cloud import Cloud
 from swjax.smooth.estimate import TOLERANCE, Estimate, Shape, Solver
 from swjax.smooth.frame import find_frames, spans
 from swjax.smooth.grid import cell_widths, grid_solver
@@ -15,18 +17,15 @@ from swjax.smooth.line import line_solver
 RESAMPLE_SLACK = 2
 """Resamples only feed a quantile, so they may have this many times a distance's error."""
 
-
-def normalise_sigma(pool: Pool, sigma: Any) -> Any:
-    """A checked σ in the pool's units, kept where floats hold it and W1σ still changes."""
-    return pool.normalise(sigma).clip(1e-30, 1e7)
+_BATCH_VALUES = 2**25
 
 
-def lay_out(points: jax.Array, sigma: jax.Array, shape: Shape, slack: float = 1) -> Solver:
-    """Put (N, d) points on a grid of ``len(shape)`` axes. What that drops counts as error."""
-    if points.shape[1] == 1:
-        return line_solver(points[:, 0], sigma, shape[0])
-    rank = len(shape)
-    given, fitted, left_out = find_frames(points, rank)
+def lay_out(cloud: Cloud, shape: Shape, slack: float = 1) -> Solver:
+    """Put the cloud on a grid of ``len(shape)`` axes. What that drops counts as error."""
+    sigma, rank = cloud.sigma, len(shape)
+    if cloud.rows.shape[1] == 1:
+        return line_solver(cloud.points[:, 0], sigma, shape[0])
+    given, fitted, left_out = find_frames(cloud, rank)
     if given is not None and given.shape == fitted.shape:
         widths = [cell_widths(spans(frame) / sigma, shape).max() for frame in (given, fitted)]
         fitted = jnp.where(widths[0] <= widths[1], given, fitted)
@@ -35,21 +34,52 @@ def lay_out(points: jax.Array, sigma: jax.Array, shape: Shape, slack: float = 1)
     else:
         solver = grid_solver(fitted, sigma, shape, gap=slack * TOLERANCE[rank] / 2)
 
-    def norm(weights: jax.Array) -> Estimate:
-        value, error = solver.norm(weights)
+    def with_left_out(norm: Callable[[jax.Array], Estimate], weights: jax.Array) -> Estimate:
+        value, error = norm(weights)
         return Estimate(value, error + jnp.sum(jnp.abs(weights) * left_out[-1]))
 
-    return Solver(norm, solver.fits)
+    norms = (partial(with_left_out, norm) for norm in (solver.norm, solver.norm_in_batch))
+    return Solver(next(norms), next(norms), solver.fits)
 
 
-def is_accurate(solver: Solver, estimate: Estimate, shape: Shape, slack: float = 1) -> jax.Array:
+def is_accurate(estimate: Estimate, shape: Shape, slack: float = 1) -> Any:
     """Whether one estimate, or many on average, has the stated accuracy."""
-    allowed = slack * TOLERANCE[len(shape)] * estimate.value.sum()
-    return solver.fits & (estimate.error.sum() <= allowed)
+    return estimate.error.sum() <= slack * TOLERANCE[len(shape)] * estimate.value.sum()
 
 
-def resampled_norms(
-    key: jax.Array, solver: Solver, draw: Callable[[jax.Array], jax.Array], num: int
+def solve_each(
+    cloud: Cloud, shape: Shape, weigh: Callable[[Any], tuple[jax.Array, jax.Array]], items: Any
 ) -> Estimate:
-    """The norms of ``num`` weight vectors, the i-th drawn from the key and i alone."""
-    return jax.lax.map(lambda i: solver.norm(draw(jax.random.fold_in(key, i))), jnp.arange(num))
+    """A norm for each item, or NaN if the grid cannot hold the cloud.
+
+    Args:
+        weigh: From an item to its weights, and the number to divide their norm by.
+    """
+    solver = lay_out(cloud, shape, RESAMPLE_SLACK)
+
+    def solve(norm: Callable[[jax.Array], Estimate], item: Any) -> Estimate:
+        weights, total = weigh(item)
+        return Estimate(*(jnp.where(solver.fits, part / total, jnp.nan) for part in norm(weights)))
+
+    def in_turn(items: Any) -> Estimate:
+        return jax.lax.map(partial(solve, solver.norm), items)
+
+    def in_batches(items: Any) -> Estimate:
+        return jax.lax.map(partial(solve, solver.norm_in_batch), items, batch_size=batch)
+
+    held = 32 * len(cloud.rows) + (200 if len(shape) == 1 else 32) * math.prod(shape)
+    batch = min(_BATCH_VALUES // held, len(jax.tree.leaves(items)[0]))
+    if batch < 2:
+        return in_turn(items)
+    # A batch runs until its slowest solve ends, and outgrows a CPU's cache. But an accelerator
+    # waits for the host at every step, so there the fewest steps win.
+    return jax.lax.platform_dependent(items, cpu=in_turn, default=in_batches)
+
+
+def solve_nanoseconds(size: int, shape: Shape) -> float:
+    """Roughly what one solve over ``size`` rows takes on a CPU."""
+    cells, rank = math.prod(shape), len(shape)
+    if rank == 1:
+        return 2e4 + 500 * cells + 60 * size
+    spectrum = size * (cells / 10 + 30 * sum(shape))
+    return 1e5 + spectrum + 50 * cells * rank * (8 + sum(shape) / 15)

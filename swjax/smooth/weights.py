@@ -1,49 +1,41 @@
 """Signed weights over the pooled rows, for the samples themselves and for resamples."""
 
-import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from swjax.inputs import default_float
+from swjax.numerics import default_float
 
 
 class Contrast(NamedTuple):
-    """The difference of two empirical measures, of ``n`` and of ``m`` draws.
+    """The difference of two empirical measures.
 
     The weights are whole numbers, so that shared points cancel exactly. A norm of them is
     ``total`` times too large.
+
+    Attributes:
+        first, second: The weight of one draw in each measure.
     """
 
-    n: int
-    m: int
+    first: jax.Array
+    second: jax.Array
+    total: jax.Array
 
-    @property
-    def total(self) -> float:
-        return float(math.lcm(self.n, self.m))
-
-    @property
-    def rate(self) -> float:
-        """The factor under which the distance has a limit law."""
-        return math.sqrt(self.n * self.m / (self.n + self.m))
-
-    def of_counts(self, first: jax.Array, second: jax.Array) -> jax.Array:
+    def weights(self, first: jax.Array, second: jax.Array) -> jax.Array:
         """The weights, given how often each row was drawn for each measure."""
-        first, second = first.astype(default_float()), second.astype(default_float())
-        return first * (self.total / self.n) - second * (self.total / self.m)
-
-    def of_labels(self, labels: jax.Array) -> jax.Array:
-        return self.of_counts(labels, ~labels)
-
-    def of_stacked(self, first: jax.Array, second: jax.Array) -> jax.Array:
-        """The weights, given counts over the rows of x and counts over the rows of y."""
-        return self.of_counts(jnp.pad(first, (0, len(second))), jnp.pad(second, (len(first), 0)))
-
-    def observed(self) -> jax.Array:
-        return self.of_labels(jnp.arange(self.n + self.m) < self.n)
+        return first * self.first - second * self.second
 
 
-def bootstrap_counts(key: jax.Array, num_draws: int, num_rows: int) -> jax.Array:
-    """How often each row comes up in draws with replacement."""
-    return jnp.bincount(jax.random.randint(key, (num_draws,), 0, num_rows), length=num_rows)
+def contrast_of(n: Any, m: Any) -> Contrast:
+    """For measures of ``n`` and of ``m`` draws. With m = 0 the second has no weight."""
+    common = jnp.gcd(n, m)
+    first, second = ((size // common).astype(default_float()) for size in (m, n))
+    first = jnp.maximum(first, 1)
+    return Contrast(first, second, first * n)
+
+
+def count_draws(drawn: jax.Array, counted: jax.Array) -> jax.Array:
+    """How often each row comes up among the draws that count. There is one draw for each row."""
+    return jnp.zeros(len(drawn), np.int32).at[drawn].add(counted.astype(np.int32))
