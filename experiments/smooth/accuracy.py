@@ -20,6 +20,7 @@ SIGMAS: dict[int, list[float]] = {
     4: [1],
     5: [1],
 }
+FINE_CASES = {2: 10, 3: 4, 4: 2, 5: 1}
 ROWS = 240
 
 
@@ -49,7 +50,7 @@ def hard_pairs(rng: np.random.Generator, n: int, dim: int) -> dict[str, Any]:
 
 
 def distance(x: np.ndarray, y: np.ndarray, sigma: float, resolution: int | None = None) -> float:
-    """``smooth_w1`` on rows repeated to one shape, which saves compiling. NaN if refused."""
+    """``smooth_w1`` on rows repeated to one size class, which saves compiling. NaN if refused."""
     x, y = (np.repeat(rows, ROWS // len(rows), axis=0) for rows in (x, y))
     try:
         return float(swjax.smooth_w1(x, y, sigma, resolution=resolution))
@@ -79,18 +80,18 @@ def against_fine_grid(key: jax.Array, dim: int, sigmas: list[float], num: int) -
     return errors
 
 
+def errors_in(key: jax.Array, dim: int, sigmas: list[float]) -> dict[str, dict[str, float]]:
+    """Both comparisons in one cell, so that they share their compiled grids."""
+    finer = against_fine_grid(key, dim, sigmas, FINE_CASES[dim]) if dim > 1 else {}
+    return {"quadrature": against_quadrature(key, dim, sigmas), "finer grid": finer}
+
+
 def main(run: Run) -> None:
     figure, summary = Figure(figsize=(7, 3.6), layout="constrained"), {}
     ax = figure.subplots()
     for dim in run.choose([1, 2, 3, 4, 5], quick=[1]):
         sigmas = run.choose(SIGMAS[dim], quick=[1.0])
-        groups: dict[str, dict[str, float]] = {"quadrature": {}, "finer grid": {}}
-        parts: list[list[float]] = [sigmas] if dim < 3 else [[sigma] for sigma in sigmas]
-        for part in parts:
-            groups["quadrature"] |= run.cell(against_quadrature, dim=dim, sigmas=part)
-            if dim > 1:
-                num = {2: 10, 3: 7, 4: 4, 5: 2}[dim]
-                groups["finer grid"] |= run.cell(against_fine_grid, dim=dim, sigmas=part, num=num)
+        groups = run.cell(errors_in, dim=dim, sigmas=sigmas)
         for index, (name, errors) in enumerate(groups.items()):
             sizes = 100 * np.abs(list(errors.values()))
             if len(sizes):

@@ -20,7 +20,7 @@ def both_laws(key: jax.Array, dim: int, n: int, draws: int) -> dict[str, np.ndar
 
 
 def main(run: Run) -> None:
-    plan = run.choose({1: 1000, 2: 1000, 3: 150}, quick={1: 19})
+    plan = run.choose({1: 1000, 2: 1000, 3: 100}, quick={1: 19})
     figure, summary = Figure(figsize=(9, 3), layout="constrained"), {}
     for ax, (dim, draws) in zip(figure.subplots(1, 3, sharey=True), plan.items(), strict=False):
         laws = run.cell(both_laws, dim=dim, n=200, draws=draws)

@@ -8,7 +8,7 @@ import swjax
 from experiments.runner import Run
 from experiments.smooth.laws import host_generator
 
-SIGMAS = [0.01, 0.1, 0.3, 1, 3, 10]
+SIGMAS = [0.01, 0.3, 1, 3, 10]
 CASES = {"null": (0, 1), "shift of 2": (2, 1), "scale of 1.5": (0, 1.5)}
 
 

@@ -1,4 +1,8 @@
-"""The coverage and width of both 95% intervals, for normal samples a known shift apart."""
+"""The coverage and width of 95% intervals, for normal samples and for rare events."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
 
 import jax
 import numpy as np
@@ -9,11 +13,49 @@ from experiments.runner import Run
 from experiments.smooth.laws import host_generator, trial_keys
 
 SHIFTS = [0, 0.1, 0.5, 2]
-# For each dimension: the trials in a cell, the cells, and the resamples.
+# For each dimension: the trials, and the resamples.
 PLANS = {
-    "norm": {1: (500, 1, 199), 2: (400, 1, 39), 3: (30, 5, 19)},
-    "subsampling": {1: (200, 1, 199), 2: (200, 1, 39), 3: (20, 2, 39)},
+    "norm": {1: (400, 199), 2: (200, 39), 3: (30, 19)},
+    "subsampling": {1: (200, 199), 2: (100, 39)},
 }
+
+
+def events(n: int, *rates: float) -> Callable[[np.random.Generator], Any]:
+    return lambda rng: [rng.random(n) < rate for rate in rates]
+
+
+# How to draw the samples, and the truth. Where one law lies above the other, the distance is
+# the gap in their means. One sample asks for the radius, and its truth is the event's rate.
+HARD_CASES: dict[str, tuple[Callable[[np.random.Generator], Any], float]] = {
+    "0.5% against 0.1%": (events(200, 0.005, 0.001), 0.004),
+    "2% against 0.1%": (events(200, 0.02, 0.001), 0.019),
+    "lognormal against a tenth of it": (
+        lambda rng: rng.lognormal(0, 1.5, (2, 200)) * [[1], [0.1]],
+        0.9 * np.exp(1.5**2 / 2),
+    ),
+    "radius, 3% at n = 30": (events(30, 0.03), 0.03),
+}
+
+
+def hard_coverage(key: jax.Array, cases: list[str], trials: int, resamples: int) -> dict[str, Any]:
+    """The share of runs that are refused, and the coverage of the others."""
+
+    def covers(key: jax.Array, samples: Any, truth: float) -> bool:
+        if len(samples) == 1:
+            radius = swjax.smooth_w1_radius(key, samples[0], 1.0, num_resamples=resamples)
+            return abs(samples[0].mean() - truth) <= float(radius)
+        x, y = samples
+        _, low, high = swjax.smooth_w1_interval(key, x, y, 1.0, num_resamples=resamples)
+        return float(low) <= truth <= float(high)
+
+    def rates(case: str) -> dict[str, float]:
+        (draw, truth), rng, covered = HARD_CASES[case], host_generator(key), []
+        for trial_key in trial_keys(key, trials):
+            with suppress(ValueError):
+                covered.append(covers(trial_key, draw(rng), truth))
+        return {"coverage": float(np.mean(covered)), "refused": 1 - len(covered) / trials}
+
+    return {case: rates(case) for case in cases}
 
 
 def coverage_and_width(
@@ -23,9 +65,8 @@ def coverage_and_width(
     shifts: list[float],
     trials: int,
     resamples: int,
-    batch: int,
 ) -> list[list[float]]:
-    rng, keys = host_generator(key, dim, batch), trial_keys(key, trials, batch)
+    rng, keys = host_generator(key, dim), trial_keys(key, trials)
 
     def at(shift: float) -> list[float]:
         pairs = rng.normal(size=(trials, 2, 200, dim))
@@ -42,21 +83,22 @@ def coverage_and_width(
 
 
 def main(run: Run) -> None:
-    plans = run.choose(PLANS, quick={"norm": {1: (1, 1, 19)}})
+    plans = run.choose(PLANS, quick={"norm": {1: (1, 19)}})
     shifts = run.choose(SHIFTS, quick=SHIFTS[:1])
     figure, summary = Figure(figsize=(9, 3.4), layout="constrained"), {}
     axes = figure.subplots(1, 2)
     for (method, plan), style in zip(plans.items(), ("o-", "s--"), strict=False):
-        for dim, (trials, batches, resamples) in plan.items():
+        for dim, (trials, resamples) in plan.items():
             settings = {"method": method, "dim": dim, "trials": trials, "resamples": resamples}
-            cells = [
-                run.cell(coverage_and_width, shifts=shifts, batch=b, **settings)
-                for b in range(batches)
-            ]
-            label, means = f"{method}, d = {dim}", np.mean(cells, axis=0).T
+            label = f"{method}, d = {dim}"
+            means = np.transpose(run.cell(coverage_and_width, shifts=shifts, **settings))
             summary[label] = dict(zip(("coverage", "width"), means.round(3), strict=True))
             for ax, values in zip(axes, means, strict=True):
                 ax.plot(list(map(str, shifts)), values, style, color=f"C{dim - 1}", label=label)
+    cases, trials, resamples = run.choose(
+        (list(HARD_CASES), 400, 199), quick=(["2% against 0.1%"], 2, 19)
+    )
+    summary |= run.cell(hard_coverage, cases=cases, trials=trials, resamples=resamples)
     axes[0].axhline(0.95, color="k", linewidth=0.8)
     axes[0].set(xlabel="true distance", ylabel="coverage")
     axes[1].set(xlabel="true distance", ylabel="mean width")

@@ -67,7 +67,7 @@ def mixture(key: jax.Array, n: int, steps: int) -> dict[str, np.ndarray]:
 
 
 def main(run: Run) -> None:
-    sizes, trials, steps = run.choose(([50, 200, 800, 3200], 6, 400), quick=([4], 1, 1))
+    sizes, trials, steps = run.choose(([50, 200, 800], 4, 300), quick=([4], 1, 1))
     figure = Figure(figsize=(9, 3.6), layout="constrained")
     left, right = figure.subplots(1, 2)
     summary: dict[str, Any] = {}

@@ -24,5 +24,5 @@ def host_generator(key: jax.Array, *stream: int) -> np.random.Generator:
     return np.random.default_rng([*jax.random.key_data(key).tolist(), *stream])
 
 
-def trial_keys(key: jax.Array, trials: int, batch: int = 0) -> jax.Array:
-    return jax.random.split(jax.random.fold_in(key, batch), trials)
+def trial_keys(key: jax.Array, trials: int) -> jax.Array:
+    return jax.random.split(jax.random.fold_in(key, 0), trials)

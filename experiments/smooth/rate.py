@@ -11,8 +11,8 @@ from experiments.smooth.laws import host_generator
 from experiments.smooth.references import random_rotation
 
 # Each law's title, its dimension, whether it lies on a sphere, and its trials.
-NORMAL = [("d = 2", 2, False, 60), ("d = 3", 3, False, 25), ("d = 5", 5, False, 6)]
-EMBEDDED = [("circle", 2, True, 60), ("sphere", 3, True, 25)]
+NORMAL = [("d = 2", 2, False, 60), ("d = 3", 3, False, 20), ("d = 5", 5, False, 5)]
+EMBEDDED = [("circle", 2, True, 60), ("sphere", 3, True, 20)]
 LARGER_SPACE = 20
 
 
@@ -30,7 +30,7 @@ def mean_distances(key: jax.Array, dim: int, embedded: bool, n: int, trials: int
 
 
 def main(run: Run) -> None:
-    sizes = run.choose([50, 150, 500, 1500], quick=[3, 4])
+    sizes = run.choose([50, 250, 1250], quick=[3, 4])
     panels = run.choose(
         {"Standard normal": NORMAL, f"Radius 2, in d = {LARGER_SPACE}": EMBEDDED},
         quick={"Standard normal": [("d = 1", 1, False, 1)]},

@@ -39,7 +39,7 @@ def main(run: Run) -> None:
     n, rounds = run.choose((200, 5), quick=(3, 1))
     summary = {"d = 2, against noisy copies": run.cell(against_noisy_copies, n=n, rounds=rounds)}
     growing = [200, 10**4, 10**5, 10**6]
-    plan = run.choose({1: growing, 2: growing, 3: growing[:3], 4: [200], 5: [200]}, quick={})
+    plan = run.choose({1: growing, 2: growing[:3], 3: growing[:3], 4: [200], 5: [200]}, quick={})
     figure = Figure(figsize=(5.5, 3.6), layout="constrained")
     ax = figure.subplots()
     for dim, sizes in plan.items():
