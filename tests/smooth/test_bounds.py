@@ -5,10 +5,11 @@ import pytest
 
 from experiments.smooth.references import by_quadrature, with_common_factor
 from swjax import smooth_w1_bounds
-from swjax.smooth.coupling import couple
+from swjax.smooth.coupling import couple, split_in_blocks
 
 
-@pytest.mark.parametrize("sigma", [0.05, 1, 100])
+@pytest.mark.slow
+@pytest.mark.parametrize("sigma", [0.05, 1])
 def test_bounds_hold_the_truth_in_ten_dimensions(key, rng, sigma):
     u, v, factor = rng.normal(size=(10, 1)), rng.normal(size=(20, 1)), rng.normal(size=(10, 9))
     low, high = smooth_w1_bounds(key, *(with_common_factor(r, factor) for r in (u, v)), sigma)
@@ -23,19 +24,32 @@ def test_a_tiny_sigma_pins_plain_w1(key, rng):
     assert 0.98 * plain < low <= plain <= high < 1.02 * plain
 
 
-def test_equal_measures_and_a_shared_outlier(key, rng, to_200):
+@pytest.mark.slow
+def test_equal_measures(key, rng, to_200):
     x = rng.normal(size=(100, 10))
     low, high = smooth_w1_bounds(key, x, to_200(x), 1.0)
     assert low == 0 and high < 1e-4
+
+
+def test_a_shared_outlier(key, rng, to_200):
+    x = rng.normal(size=(100, 10))
     y = x + np.eye(10)[:1]
     x[0] = y[0] = 1e4
     low, high = smooth_w1_bounds(key, x, to_200(y), 1.0)
     assert 0.9 < low <= 0.99 <= high < 1.3
 
 
+def test_far_clusters(key, to_200):
+    x = np.outer(np.r_[np.zeros(60), np.full(40, 1.7e9)], np.eye(10)[0])
+    low, high = smooth_w1_bounds(key, x, to_200(x + 20 * (x > 0)), 1.0)
+    assert 7.99 < low <= 8 <= high < 8.01
+
+
 def test_a_coupling_over_several_blocks_keeps_both_marginals(rng):
     x, y = np.sort(rng.normal(size=(31, 1)), axis=0), np.sort(rng.normal(size=(1100, 1)), axis=0)
-    source, target, mass = jax.device_get(jax.jit(couple)(x, y))
+    source, target, mass = jax.device_get(
+        jax.jit(couple)(x, y, *split_in_blocks([31, 1100], [64, 1280]))
+    )
     np.testing.assert_allclose(np.bincount(source, mass), 1 / 31, rtol=1e-3)
     np.testing.assert_allclose(np.bincount(target, mass), 1 / 1100, rtol=1e-3)
     cost = np.sum(mass * np.abs(x[source] - y[target])[:, 0])

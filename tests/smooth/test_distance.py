@@ -59,6 +59,7 @@ def test_plane_matches_exact_transport(rng, to_200, scale, shift):
     assert smooth_w1(to_200(x), to_200(y), 1.0) == pytest.approx(truth, rel=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("dim", "sigma", "tolerance"), [(3, 0.5, 0.01), (5, 1.0, 0.03)])
 def test_unequal_sizes_in_full_rank_match_the_line(rng, dim, sigma, tolerance):
     u, v, factor = rng.normal(size=(12, 1)), rng.normal(size=(17, 1)), rng.normal(size=(9, dim - 1))
@@ -69,6 +70,7 @@ def test_unequal_sizes_in_full_rank_match_the_line(rng, dim, sigma, tolerance):
     assert value == pytest.approx(by_quadrature(u, v, sigma), rel=tolerance)
 
 
+@pytest.mark.slow
 def test_five_dimensions_refine_past_the_default_grid():
     # Equal means and variances leave a difference too fine for 14 cells an axis.
     rng = np.random.default_rng([0, 0, 5])
@@ -151,13 +153,21 @@ def test_gradient_matches_finite_differences(rng, dim, for_x, for_sigma):
     x, y, move = rng.normal(size=(3, 200, dim))
     x = np.round(x, 1)  # with ties
     move, step = move + x, 0.03
-    gradient = jax.jit(jax.grad(smooth_w1, (0, 2)))
+    both = jax.jit(jax.value_and_grad(smooth_w1, (0, 2)))
+
+    def gradient(*arguments):
+        return both(*arguments)[1]
+
     in_x, in_sigma = gradient(x, 1.5 * y, 0.7)
     along = smooth_w1(x + step * move, 1.5 * y, 0.7) - smooth_w1(x - step * move, 1.5 * y, 0.7)
     assert np.sum(in_x * move) == pytest.approx(float(along) / (2 * step), rel=for_x)
     along = smooth_w1(x, 1.5 * y, 0.7 + step) - smooth_w1(x, 1.5 * y, 0.7 - step)
     assert in_sigma == pytest.approx(float(along) / (2 * step), rel=for_sigma)
     assert all(np.isfinite(part).all() for part in gradient(x, x, 0.7))
+    x[3] = np.nan
+    for other in y, x:
+        (in_x, in_sigma), value = gradient(x, other, 0.7), both(x, other, 0.7)[0]
+        assert np.isnan(value) and np.isnan(in_sigma) and np.isnan(np.delete(in_x, 3, 0)).all()
 
 
 def test_float64_resolves_what_float32_cannot(x64, rng):
@@ -165,9 +175,3 @@ def test_float64_resolves_what_float32_cannot(x64, rng):
     value = smooth_w1(x, x + np.array([3e-10, 4e-10]), 1.0)
     assert value.dtype == jnp.float64
     assert value / 5e-10 == pytest.approx(1, rel=0.01)
-
-
-def test_far_clusters_that_float32_would_blur_are_refused():
-    x, y = np.random.default_rng(0).normal(size=(2, 200)) + 1e9 * (np.arange(200) >= 100)
-    with pytest.raises(ValueError, match="far clusters"):
-        smooth_w1(x, y, 1.0)

@@ -1,4 +1,5 @@
 import itertools
+from functools import partial
 
 import jax
 import numpy as np
@@ -6,7 +7,7 @@ import pytest
 from scipy.stats import binom, ks_2samp
 
 from experiments.smooth.references import by_quadrature
-from swjax import smooth_w1, smooth_w1_test
+from swjax import Design, smooth_w1, smooth_w1_test
 
 
 def test_tiny_samples_are_enumerated_with_their_ties(key):
@@ -25,6 +26,7 @@ def test_tiny_samples_are_enumerated_with_their_ties(key):
     assert (constant.statistic, constant.pvalue) == (0, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dim", [2, 8])
 def test_level_power_and_bad_data_under_vmap(key, rng, dim):
     trials = 100
@@ -64,12 +66,51 @@ def test_scale_and_kind_of_key_change_nothing(key, rng):
         assert smooth_w1_test(key, x * factor, y * factor, 0.5 * factor).pvalue == pvalue
 
 
+@pytest.mark.parametrize(
+    ("dim", "calibration"),
+    [(4, "permutation"), pytest.param(1, "bootstrap", marks=pytest.mark.slow)],
+)
+def test_plain_traced_and_masked_calls_agree(key, rng, dim, calibration):
+    x, y = rng.normal(size=(2, 50, dim))
+    where = np.arange(50) % 3 > 0, np.arange(50) < 45
+    test = partial(smooth_w1_test, key, sigma=1.0, calibration=calibration, num_permutations=39)
+    plain = test(x[where[0]], y[where[1]])
+    x[~where[0]] = np.nan
+    traced = jax.jit(test)(x, y, design=Design(where=where))
+    np.testing.assert_allclose(traced.null_distribution, plain.null_distribution, rtol=1e-4)
+    assert (traced.pvalue, traced.is_distance) == (plain.pvalue, dim == 1)
+
+
+def test_clusters_of_unequal_sizes_move_whole(key, rng):
+    ids = np.repeat(np.arange(8), [1, 2, 3, 4, 2, 5, 1, 3])
+    rows = rng.normal(size=21)
+    design = Design(clusters=(ids[:10], ids[10:]))
+    result = smooth_w1_test(key, rows[:10], rows[10:], 1.0, design=design)
+    sides = [np.isin(ids, chosen) for chosen in itertools.combinations(range(8), 4)]
+    truth = [
+        by_quadrature(rows[side], rows[~side], 1.0) * np.sqrt(side.sum() * (~side).sum() / 110)
+        for side in sides
+    ]
+    np.testing.assert_allclose(np.sort(result.null_distribution), np.sort(truth), rtol=5e-4)
+
+
+@pytest.mark.slow
+def test_an_early_stop_keeps_the_first_resamples(key, rng):
+    x, y = rng.normal(size=(2, 200))
+    whole = smooth_w1_test(key, x, y, 1.0, calibration="bootstrap")
+    stopped = smooth_w1_test(key, x, y, 1.0, calibration="bootstrap", stop_after=5)
+    needed = np.flatnonzero(whole.null_distribution >= whole.statistic)[4] + 1
+    assert stopped.pvalue == pytest.approx(5 / needed) and stopped.is_distance
+
+
 def test_refusals(key, rng):
     x, y = rng.normal(size=(2, 200, 10))
     with pytest.raises(ValueError, match="dimension is too high"):
         smooth_w1_test(key, x, y, 1.0, calibration="bootstrap")
     with pytest.raises(ValueError, match=r"at least \d+ rows.*permutation"):
         smooth_w1_test(key, x[:8, 0], y[:, 0], 1.0, calibration="bootstrap")
+    with pytest.raises(ValueError, match=r"pairs, strata or clusters.*permutation"):
+        smooth_w1_test(key, x, y, 1.0, calibration="bootstrap", design=Design(paired=True))
     with pytest.raises(ValueError, match="at least 999"):
         smooth_w1_test(key, x, y, 1.0, alpha=0.001, num_permutations=99)
     with pytest.raises(ValueError, match="calibration must be one of"):
