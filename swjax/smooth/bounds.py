@@ -78,7 +78,7 @@ def smooth_w1_bounds(key: jax.Array, x: Data, y: Data, sigma: ArrayLike) -> Smoo
     widening = (1 + np.finfo(default_float()).eps * np.array([-2, 2])).astype(pool.rows.dtype)
     with working_in(pool.rows.dtype):
         limits = on_host(_bounds(on_host(key), *samples, split_in_blocks(sizes, capacities)))
-    identical = are_identical(pool) & (cloud.sigma > 0)
+    identical = are_identical(pair) & (cloud.sigma > 0)
     limits = namespace(limits).where(identical, 0, limits * widening)
     return as_result(SmoothBounds(*pool.restore(limits)))
 

@@ -117,7 +117,7 @@ def smooth_w1_interval(
     confidence, num = _check_resampling(sizes, confidence, num_resamples, 1 if by_norm else 2)
     plain = is_plain(key, pair.rows, sigma, confidence)
     pool, cloud = pool_cloud(pair, sigma, plain=plain, for_distance=True)
-    estimate = distance_of(pool, cloud, resolution, plain)
+    estimate = distance_of(pair, pool, cloud, resolution, plain)
     if by_norm:
         margin = error_bound(key, pool, cloud, confidence, num, resolution, plain)
         low, high = estimate - margin, estimate + margin

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from swjax.inputs import Data, Pool, as_result, check_positive, is_plain, on_host, working_in
+from swjax.inputs import Data, Pair, Pool, as_result, check_positive, is_plain, on_host, working_in
 from swjax.numerics import standard_promotion
 from swjax.smooth.cloud import Cloud, is_blurred, pool_cloud, read_pair
 from swjax.smooth.estimate import TOLERANCE, Shape
@@ -50,13 +50,13 @@ def smooth_w1(
     pair, sigma = read_pair(x, y), check_positive("sigma", sigma)
     plain = is_plain(pair.rows, sigma)
     pool, cloud = pool_cloud(pair, sigma, plain=plain, for_distance=True)
-    return as_result(pool.restore(distance_of(pool, cloud, resolution, plain)))
+    return as_result(pool.restore(distance_of(pair, pool, cloud, resolution, plain)))
 
 
-def distance_of(pool: Pool, cloud: Cloud, resolution: Any, plain: bool) -> Any:
+def distance_of(pair: Pair, pool: Pool, cloud: Cloud, resolution: Any, plain: bool) -> Any:
     """``smooth_w1`` in normalised units."""
     check_resolution(resolution, pool.dim)
-    identical = are_identical(pool)
+    identical = are_identical(pair)
     if plain and identical:
         return np.zeros((), pool.rows.dtype)
     compute = partial(_distance, cloud, pool.in_x, identical, pool.strained)
@@ -64,10 +64,10 @@ def distance_of(pool: Pool, cloud: Cloud, resolution: Any, plain: bool) -> Any:
         return on_host(refine(compute, cloud, resolution, plain=plain))
 
 
-def are_identical(pool: Pool) -> Any:
+def are_identical(pair: Pair) -> Any:
     """Whether the samples match row for row, so that the distance is 0 with no solver."""
-    n, m = int(pool.n), int(pool.m)
-    return (pool.rows[:n] == pool.rows[n : n + m]).all() if n == m else np.False_
+    x, y = pair.rows[: pair.in_x.sum()], pair.rows[pair.in_x.sum() :]
+    return (x == y).all() if len(x) == len(y) else np.False_
 
 
 @partial(jax.jit, static_argnames="shape")
@@ -81,5 +81,6 @@ def _distance(
     estimate = solver.norm(contrast.weights(in_x, in_y))
     distance = estimate.value / contrast.total
     blurred = is_blurred(distance, TOLERANCE[len(shape)], cloud, strained) & ~identical
-    # A product, so that a refused value has a NaN gradient too.
+    # A product, on a path from every input, so that a refused value has a NaN gradient too.
+    distance += 0 * (cloud.sigma + cloud.rows.sum())
     return distance * jnp.where(solver.fits & is_accurate(estimate, shape) & ~blurred, 1, jnp.nan)

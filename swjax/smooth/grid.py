@@ -66,7 +66,9 @@ def grid_solver(points: jax.Array, sigma: jax.Array, shape: Shape, gap: float) -
         value += pairing - jax.lax.stop_gradient(pairing)
         # Equal measures leave a source of pure rounding, which no grid would resolve.
         rounding = 2 * jnp.finfo(points.dtype).eps * jnp.sum(jnp.abs(weights[:, None] * fixed))
-        return Estimate(unit * value * (value > rounding), unit * jnp.maximum(error - rounding, 0))
+        return Estimate(
+            unit * jnp.where(value <= rounding, 0, value), unit * jnp.maximum(error - rounding, 0)
+        )
 
     return Solver(partial(norm, guarded), partial(norm, together), fits)
 

@@ -53,6 +53,7 @@ def test_only_the_timestamps_move(key, to_200):
     x = to_200(np.r_[np.zeros(60), np.full(40, 1.7e9)])
     y = x + 20 * (x > 0)
     assert smooth_w1(x, y, 1.0) == pytest.approx(8, rel=5e-4)
+    assert np.isnan(jax.jit(lambda sigma: smooth_w1(x, y, sigma))(1.0))
     estimate, low, high = smooth_w1_interval(key, x, y, 1.0)
     assert estimate.dtype == np.float32
     assert low <= estimate == pytest.approx(8, rel=5e-4) and high > 1e7  # the shares are uncertain
