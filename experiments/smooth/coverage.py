@@ -15,8 +15,8 @@ from experiments.smooth.laws import host_generator, trial_keys
 SHIFTS = [0, 0.1, 0.5, 2]
 # For each dimension: the trials, and the resamples.
 PLANS = {
-    "norm": {1: (400, 199), 2: (200, 39), 3: (30, 19)},
-    "subsampling": {1: (200, 199), 2: (100, 39)},
+    "norm": {1: (400, 99), 2: (200, 39), 3: (20, 19)},
+    "subsampling": {1: (200, 99), 2: (100, 39)},
 }
 
 

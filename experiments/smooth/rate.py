@@ -11,8 +11,8 @@ from experiments.smooth.laws import host_generator
 from experiments.smooth.references import random_rotation
 
 # Each law's title, its dimension, whether it lies on a sphere, and its trials.
-NORMAL = [("d = 2", 2, False, 60), ("d = 3", 3, False, 20), ("d = 5", 5, False, 5)]
-EMBEDDED = [("circle", 2, True, 60), ("sphere", 3, True, 20)]
+NORMAL = [("d = 2", 2, False, 60), ("d = 3", 3, False, 15), ("d = 5", 5, False, 4)]
+EMBEDDED = [("circle", 2, True, 60), ("sphere", 3, True, 15)]
 LARGER_SPACE = 20
 
 

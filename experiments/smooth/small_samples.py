@@ -53,7 +53,7 @@ def coverage(key: jax.Array, dim: int, n: int, trials: int, resamples: int) -> d
 
 
 def main(run: Run) -> None:
-    sizes, trials = run.choose(([5, 10, 20, 30, 200], 600), quick=([5], 2))
+    sizes, trials = run.choose(([5, 10, 30, 200], 400), quick=([5], 2))
     line = {"dim": 1, "trials": trials, "resamples": run.choose(39, quick=19)}
     panels = {
         "Level, m = n": [run.cell(level, n=n, m=n, **line) for n in sizes],
