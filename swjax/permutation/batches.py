@@ -61,11 +61,12 @@ def roles_in(layout: Layout) -> Roles:
 
 
 @jax.jit
-def shuffle_order(key: jax.Array, real: jax.Array, rank: jax.Array) -> jax.Array:
+def shuffle_order(key: jax.Array, real: jax.Array, rank: Any = None) -> jax.Array:
     """The real rows in random order, and then the others.
 
     x comes first in the pool, so until the rows are shuffled their order gives the labels away.
     """
+    rank = jnp.cumsum(real, dtype=np.int32) if rank is None else rank
     return random_order(private_key(key, Purpose.SHUFFLE), ~real, rank)
 
 

@@ -74,21 +74,14 @@ def run(
     """
     reported_type, dtype = default_float(), jax.tree.leaves(rows)[0].dtype
     layout = plan.layout.padded(len(jax.tree.leaves(rows)[0]))
-    arguments = (
-        plan.key,
-        rows,
-        settings,
-        layout,
-        batches.roles_in(layout),
-        plan.num_splits,
-        plan.listed,
-    )
+    roles = batches.roles_in(layout)
+    arguments = plan.key, rows, settings, layout, roles, plan.num_splits, plan.listed
     arguments = on_host(arguments) if dtype != reported_type else replicate(mesh, arguments)
     total = plan.num_splits if plan.scheme.listed else plan.num_permutations + 1
     stop_after = namespace(plan.listed).where(plan.listed, MANY, plan.stop_after or MANY)
 
     with working_in(dtype), entered(mesh):
-        state, source = batches.prepare(*arguments, statistic)
+        state, source = batches.prepare(*arguments, statistic.preparer())
         loop = _loop_on_host if plan.plain else _loop_traced
         found = loop(plan, statistic, state, source, int(total), stop_after)
 

@@ -170,8 +170,8 @@ def _check_units(plan: Plan, two_sided: bool) -> Any:
     units = "pairs" if plan.design.paired else "clusters" if plan.scheme.clustered else "rows"
     return require(
         smallest <= plan.alpha,
-        f"There are too few units to ever reject: the design allows {plan.num_splits} splits, so the "
-        f"smallest p-value is {smallest:.3g}, above alpha={plan.alpha:g}. It needs more {units}.",
+        f"There are too few units to ever reject: the design allows {plan.num_splits} splits, so "
+        f"the smallest p-value is {smallest:.3g}, above alpha={plan.alpha:g}. Use more {units}.",
     )
 
 

@@ -66,6 +66,10 @@ class Statistic(ABC):
     def nanoseconds(self, size: int) -> float:
         """Roughly what one split of ``size`` rows takes on a CPU, which sizes the batches."""
 
+    def preparer(self) -> "Statistic":
+        """Itself, less any settings that ``prepare`` ignores and should not be compiled for."""
+        return self
+
     def values_held(self, size: int) -> int:
         """How many floats one split needs at a time, which bounds the batches too."""
         return size

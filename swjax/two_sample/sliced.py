@@ -127,6 +127,9 @@ class SlicedDistance(SummedStatistic):
         source = private_key(key, Purpose.DIRECTIONS) if directions is None else directions
         return _State(pooled.rows, source, count, typical)
 
+    def preparer(self) -> "SlicedDistance":
+        return SlicedDistance(Kernel(1, False, 1), self.dim, None)
+
     def empty_sums(self, state: _State, labels: Labels) -> jax.Array:
         return jnp.zeros(len(labels.numbers), state.rows.dtype)
 

@@ -90,7 +90,8 @@ def wasserstein_1d_cost(
         )
         xp = namespace(weights, pool)
         matching = match_weighted(xp.asarray(weights[0])[u_order], xp.asarray(weights[1])[v_order])
-    return as_result(_restore_cost(pool, _matched_cost(first, second, matching, p), p))
+    cost = _unless_blurred(_matched_cost(first, second, matching, p), pool, np.ones((1, 1)), p)
+    return as_result(_restore_cost(pool, cost, p))
 
 
 @standard_promotion
@@ -127,18 +128,25 @@ def sliced_wasserstein_distance(
     return as_result(pool.restore((mean + (mean == 0)) ** (1 / p) * longest))
 
 
-def is_blurred(distance: jax.Array, pool: Pool, source: jax.Array) -> Any:
-    """Whether a distance is lost in the rounding of far rows' projections.
+def is_blurred(distance: Any, pool: Pool, source: Any) -> Any:
+    """Whether a distance is lost in the rounding of far rows, on these directions or a key's.
 
     The gate has given a plain call float64 for such data, so this is for traced ones.
     """
-    rows = jax.lax.stop_gradient(pool.rows)
-    if rows.dtype == np.float64 or pool.dim == 1:
-        return False
+    # On a line, values that arrived in this type are only subtracted, which loses nothing.
+    if pool.rows.dtype == np.float64 or (pool.dim == 1 and is_traced(pool.rows)):
+        return np.False_
     is_key = jnp.issubdtype(source.dtype, jax.dtypes.prng_key)
-    squares = 1 / pool.dim if is_key else jax.lax.stop_gradient(source**2).mean(axis=0)
-    typical = jnp.sqrt(jnp.sum(squares * rows**2) / pool.real.sum())
-    return pool.strained & (distance < 100 * jnp.finfo(rows.dtype).eps * typical)
+    squares = 1 / pool.dim if is_key else (source**2).mean(axis=0)
+    typical = ((squares * pool.rows**2).sum() / pool.real.sum()) ** 0.5
+    return pool.strained & (distance < 100 * np.finfo(pool.rows.dtype).eps * typical)
+
+
+def _unless_blurred(cost: _ScaledCost, pool: Pool, source: Any, p: float) -> _ScaledCost:
+    # A product, so that the gradient is NaN too.
+    blurred = is_blurred(cost.mean ** (1 / p) * cost.longest, pool, source)
+    kept = namespace(blurred).where(blurred, np.nan, 1).astype(cost.mean.dtype)
+    return _ScaledCost(cost.mean * kept, cost.longest * kept)
 
 
 def _sliced_cost(pool: Pool, source: Any, num: int, p: float) -> _ScaledCost:
@@ -159,10 +167,7 @@ def _sliced_cost(pool: Pool, source: Any, num: int, p: float) -> _ScaledCost:
         mean, longest = on_host(_over_directions(*arguments, num, p))
     if plain:
         return _ScaledCost(mean.astype(np.float64), longest.astype(np.float64))
-    kept = jnp.where(
-        is_blurred(jax.lax.stop_gradient(mean) ** (1 / p) * longest, pool, source), jnp.nan, 1
-    )
-    return _ScaledCost(mean * kept, longest * kept)
+    return _unless_blurred(_ScaledCost(mean, longest), pool, source, p)
 
 
 @partial(jax.jit, static_argnames=("num", "p"))

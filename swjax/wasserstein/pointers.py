@@ -67,10 +67,10 @@ class _Table(NamedTuple):
             word, slot = divmod(k, OFFSETS_IN_WORD)
             packed[word] = with_offset(packed[word], window, slot)
             window &= window - drop
-        start, packed = self.stage((self.index(position), packed))
+        start, packed = self.stage((self.flat_index(position), packed))
         return [value for word in packed for value in values_at(self.values.ravel(), start, word)]
 
-    def index(self, position: jax.Array) -> jax.Array:
+    def flat_index(self, position: jax.Array) -> jax.Array:
         return lane_index(position, 0) * self.values.shape[1] + position
 
     def move_on(self, position: jax.Array, window: jax.Array) -> jax.Array:
@@ -155,7 +155,7 @@ def _match_unequal(
     for _ in range(_REACH - 1):
         rests.append(rests[-1] - n + jnp.where(rests[-1] < n, m, 0))
     following = table.read(lanes.small, small, [rest < n for rest in rests])
-    u, moves = take(table.values.ravel(), table.index(lanes.held)), []
+    u, moves = take(table.values.ravel(), table.flat_index(lanes.held)), []
     for k, rest in enumerate(rests):
         mass = jnp.where(done > k, n, 0)
         share = jnp.minimum(rest, mass)

@@ -54,7 +54,9 @@ def permutation_statistics(
     with working_in(pool.rows.dtype):
         distances = _distances(kernel, pool, directions, pack(pad_rows(in_x.T, len(pool.rows))))
     xp = namespace(distances, valid)
-    return as_result(cost_in_user_units(pool, p, xp.where(valid, xp.asarray(distances), xp.nan)))
+    distances = xp.asarray(distances)
+    distances = xp.where(is_blurred(distances, pool, directions) | ~valid, xp.nan, distances)
+    return as_result(cost_in_user_units(pool, p, distances))
 
 
 def cost_in_user_units(pool: Pool, p: float, distances: Any) -> Any:
@@ -68,8 +70,7 @@ def _distances(kernel: Kernel, pool: Pool, directions: jax.Array, words: jax.Arr
     units, numbers = jnp.arange(len(pool.rows)), jnp.arange(words.shape[1])
     labels = Labels(words, units, pool.real, pool.n[None], pool.m[None], numbers)
     norms = sliced_norms(kernel, pool.rows, labels, directions, 0, len(directions))
-    distances = norms / len(directions) ** (1 / kernel.p)
-    return jnp.where(is_blurred(distances, pool, directions), jnp.nan, distances)
+    return norms / len(directions) ** (1 / kernel.p)
 
 
 def _check_labels(labels: Data, n: int, m: int) -> tuple[Any, Any]:

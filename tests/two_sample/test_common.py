@@ -11,7 +11,8 @@ import pytest
 import swjax
 from tests.references import assert_level, compilations, normal
 
-X, Y = normal(20, 4), normal(20, 4, seed=1) + 0.3
+# Multiples of 2**-16, which an offset of 1e9 does not round.
+X, Y = (np.round(rows * 2**16) / 2**16 for rows in (normal(20, 4), normal(20, 4, seed=1) + 0.3))
 
 
 def smooth_w1_test(key, x, y, sigma=1.0, **options):
@@ -145,7 +146,7 @@ def test_other_generators_work_under_vmap(generator):
         ({"stop_after": 0}, "stop_after"),
         ({"x": normal(2, 500, 3), "y": normal(2, 500, 3) + 10}, "layout"),
         ({"x": normal(2, 40), "y": normal(2, 40)}, "layout"),
-        ({"x": tuple(normal(3, 200)), "y": tuple(normal(3, 200))}, "layout"),
+        ({"x": tuple(normal(3, 200)), "y": tuple(normal(2, 200))}, "layout"),
         ({"y": np.where(np.arange(20)[:, None] == 7, np.nan, Y)}, "y has .* row 7"),
     ],
 )

@@ -130,8 +130,7 @@ def _check_views(views: Any) -> Mapping[str, Callable]:
 def _look_through(name: str, view: Callable, plan: Plan) -> Pair:
     """A view's values for the rows of the pair. The view itself gets them shuffled."""
     pair, size = plan.pair, len(plan.pair.rows)
-    real = pad_rows(pair.real, plan.capacity)
-    order = on_host(shuffle_order(plan.key, real, real.cumsum(dtype=np.int32)))
+    order = on_host(shuffle_order(plan.key, pad_rows(pair.real, plan.capacity)))
     xp = namespace(order, pair.rows)
     # Rows that a traced mask leaves out cannot be dropped, so real ones stand in for them.
     order = order[xp.arange(size) % xp.maximum(pair.real.sum(), 1)]
