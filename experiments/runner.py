@@ -81,8 +81,6 @@ class Run:
         if self.fresh or not path.exists():
             print(f"{self.name}: {compute.__name__} {json.dumps(settings)}", flush=True)
             _write_json(path, compute(jax.random.key(self.seed), **settings))
-            if self.size != "quick":  # large runs compile hundreds of shapes, and they add up
-                jax.clear_caches()
         value = json.loads(path.read_text())
         self.cells.append({**described, "value": value})
         return value
@@ -96,6 +94,8 @@ class Run:
         )
         figure.savefig(self.folder / f"{stem}.png", dpi=110)
         plt.close(figure)
+        if self.size != "quick":  # many experiments compile hundreds of shapes, and they add up
+            jax.clear_caches()
         if summary is not None:
             print(json.dumps(summary, indent=1, default=_plain))
         print(f"Wrote {self.folder / stem}.json and .png")

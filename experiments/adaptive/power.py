@@ -12,6 +12,7 @@ import swjax
 from experiments.adaptive.fuse import mmd_fuse
 from experiments.adaptive.held_out import HELD_OUT
 from experiments.adaptive.suite import SUITE
+from experiments.rates import plain_power
 from experiments.runner import Run
 
 SCENARIOS = SUITE | HELD_OUT
@@ -36,15 +37,10 @@ TESTS: dict[str, Callable] = {
 }
 
 
-def rates_of(key: jax.Array, test: str, scenarios: list[str], trials: int) -> dict[str, float]:
-    """One test at its defaults. Plain calls let the scenarios share their compiled code."""
-    rates = {}
-    for name in scenarios:
-        sample, n = SCENARIOS[name]
-        draw_pair, keys = jax.jit(sample, static_argnums=1), jax.random.split(key, (trials, 2))
-        results = (TESTS[test](test_key, *draw_pair(data_key, n)) for data_key, test_key in keys)
-        rates[name] = float(np.mean([result.reject for result in results]))
-    return rates
+def rate(key: jax.Array, scenario: str, test: str, trials: int) -> float:
+    """Every test runs at its own defaults."""
+    sample, n = SCENARIOS[scenario]
+    return plain_power(key, sample, TESTS[test], n, trials)["rate"]
 
 
 def draw(ax: Axes, rates: dict[str, dict[str, float]]) -> None:
@@ -65,13 +61,20 @@ def lead(rates: dict[str, float]) -> float:
 
 
 def main(run: Run) -> None:
-    tests, trials = run.choose((list(MARKS), 200), quick=(["adaptive", "MMD-FUSE"], 2))
+    tests = run.choose(
+        dict.fromkeys(TESTS, 100) | {"adaptive": 300}, quick={"adaptive": 2, "MMD-FUSE": 2}
+    )
     groups = {"The suite": list(SUITE), "Held out from the design": list(HELD_OUT)}
     groups = run.choose(groups, quick={"The suite": ["cov"]})
     figure, summary = Figure(figsize=(10, 5.2), layout="constrained"), {}
     for ax, (title, names) in zip(figure.subplots(1, 2), groups.items(), strict=False):
-        by_test = {t: run.cell(rates_of, test=t, scenarios=names, trials=trials) for t in tests}
-        rates = {name: {test: by_test[test][name] for test in tests} for name in names}
+        rates = {
+            name: {
+                test: run.cell(rate, scenario=name, test=test, trials=count)
+                for test, count in tests.items()
+            }
+            for name in names
+        }
         rates["mean of all"] = {t: float(np.mean([rates[s][t] for s in names])) for t in tests}
         draw(ax, rates)
         ax.set_title(title)

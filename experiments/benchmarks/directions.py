@@ -6,8 +6,9 @@ import jax
 from matplotlib.figure import Figure
 
 import swjax
-from experiments.paper.comparison import draw_rates, rate_of
+from experiments.paper.comparison import draw_rates
 from experiments.paper.scenarios import Pair, gaussian_pair
+from experiments.rates import plain_power
 from experiments.runner import Run
 
 
@@ -19,7 +20,7 @@ def shifted(key: jax.Array, n: int, dim: int) -> Pair:
 
 def power(key: jax.Array, n: int, dim: int, directions: int, trials: int) -> dict:
     test = partial(swjax.sw_test, num_projections=directions, num_permutations=39)
-    return rate_of(swjax.power(key, partial(shifted, dim=dim), test, n, num_trials=trials))
+    return plain_power(key, partial(shifted, dim=dim), test, n, trials)
 
 
 def main(run: Run) -> None:

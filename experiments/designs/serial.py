@@ -95,7 +95,7 @@ def rates(key: jax.Array, test: str, case: str, dim: int, counts: list[int]) -> 
 
 def main(run: Run) -> None:
     cases, dims, counts = run.choose(
-        (list(CASES), [1, 10], [600, 150, 20]), quick=(list(CASES)[:1], [1], [2, 1, 1])
+        (list(CASES), [1, 10], [500, 100, 20]), quick=(list(CASES)[:1], [1], [2, 1, 1])
     )
     summary = {
         f"{test}, d = {dim}, {case}": run.cell(rates, test=test, case=case, dim=dim, counts=counts)

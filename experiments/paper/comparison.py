@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 
 import swjax
 from experiments.paper.scenarios import SCENARIOS, TITLES
+from experiments.rates import plain_power
 from experiments.runner import Run
 from experiments.timing import median_seconds
 
@@ -50,7 +51,7 @@ def draw_rates(ax: Axes, sizes: list, rates: list[dict], **options: Any) -> None
 
 def power(key: jax.Array, scenario: str, test: str, n: int, trials: int, permutations: int) -> dict:
     chosen = make_test(test, n, permutations)
-    return rate_of(swjax.power(key, SCENARIOS[scenario], chosen, n, num_trials=trials))
+    return plain_power(key, SCENARIOS[scenario], chosen, n, trials)
 
 
 def draw_power(run: Run, ax: Axes, scenario: str, sizes: list[int]) -> dict[str, list[float]]:

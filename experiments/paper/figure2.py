@@ -6,8 +6,9 @@ import jax
 from matplotlib.figure import Figure
 
 import swjax
-from experiments.paper.comparison import PERMUTATIONS, TRIALS, draw_rates, rate_of
+from experiments.paper.comparison import PERMUTATIONS, TRIALS, draw_rates
 from experiments.paper.scenarios import mean
+from experiments.rates import plain_power
 from experiments.runner import Run
 from experiments.timing import median_seconds
 
@@ -15,7 +16,7 @@ from experiments.timing import median_seconds
 def power_and_time(key: jax.Array, n: int, directions: int, trials: int, permutations: int) -> dict:
     test = partial(swjax.sw_test, num_projections=directions, num_permutations=permutations)
     timed = median_seconds({"seconds": partial(test, key, *mean(key, n))}, rounds=9)
-    return rate_of(swjax.power(key, mean, test, n, num_trials=trials)) | timed
+    return plain_power(key, mean, test, n, trials) | timed
 
 
 def main(run: Run) -> None:

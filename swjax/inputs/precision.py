@@ -8,6 +8,7 @@ import jax
 import jax.experimental
 import jax.numpy as jnp
 import numpy as np
+from jax.ad_checkpoint import checkpoint_name
 
 from swjax.numerics import default_float, float_bits, is_traced, matmul, namespace, numpy_or_jit
 from swjax.sorting import sort_with_order
@@ -91,7 +92,8 @@ def are_too_close(dtype: Any, profile: Profile, in_x: np.ndarray, in_y: np.ndarr
 
 def is_plain(*values: Any) -> bool:
     """Whether a call runs now: nothing is traced, and no caller's ``jit`` is recording it."""
-    return not is_traced(values, jax.device_put(0))
+    # Naming a value is the cheapest operation that a `jit` would record.
+    return not is_traced(values, checkpoint_name(np.int32(0), "probe"))
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from swjax.sorting import runs, sort_with_order, unsort
 _EPS32 = np.finfo(np.float32).eps
 # A float64 that came from a subtraction has the rounding of its operands, which were larger.
 _FLOAT64_NOISE = 2.0**-36
+_SAMPLE_ROWS = 4000
 _MOST_FORMS = 16  # rounding gives a number a few forms; more are a narrow cluster
 
 
@@ -27,11 +28,18 @@ def at_precision(values: Any, eps: np.ndarray) -> Any:
 
 def merge_noise(rows: np.ndarray, eps: np.ndarray) -> None:
     """Give each number in a column of (N, d) float64 rows one form, in place."""
-    for block in np.array_split(np.arange(len(eps)), 1 + rows.size // 2**20):
-        ordered = np.sort(np.ascontiguousarray(rows.T[block]))
-        gaps = np.diff(ordered)
-        largest = np.maximum(-ordered[:, :1], ordered[:, -1:])
-        suspects = block[((gaps > 0) & (gaps <= _noise(eps[block, None]) * largest)).any(axis=1)]
+    # Continuous values lie close by chance. Only a form that a thousandth of the rows share can
+    # move a rank, and a sample of the rows shows those.
+    sample = rows[:: -(-len(rows) // _SAMPLE_ROWS)]
+    shared_by = 1 + len(sample) // 1000
+    for block in np.array_split(np.arange(len(eps)), min(len(eps), 1 + rows.size // 2**20)):
+        ordered = np.sort(sample.T[block])
+        widths = ordered[:, shared_by:] - ordered[:, :-shared_by]
+        noise = _noise(eps[block, None])
+        column, at = np.nonzero(widths <= noise * np.maximum(-ordered[:, :1], ordered[:, -1:]))
+        low, high = ordered[column, at], ordered[column, at + shared_by]
+        near = (high - low <= noise[column, 0] * abs(low)) | (np.sign(low) != np.sign(high))
+        suspects = block[np.unique(column[near & (low < high)])]
         if len(suspects):
             ordered, order = sort_with_order(rows.T[suspects])
             rows.T[suspects] = unsort(without_noise(ordered, eps[suspects, None]), order)

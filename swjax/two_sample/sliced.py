@@ -81,7 +81,9 @@ def sw_test(
         mesh = None  # the gate chose float64, which runs on the CPU
 
     share = -(-most // (1 if mesh is None else mesh.size))
-    statistic = SlicedDistance(Kernel(p, plan.equal_sizes and p != 1, share), pool.dim, mesh)
+    varies = directions is None and num_projections is None and most > FEWEST_PROJECTIONS
+    kernel = Kernel(p, plan.equal_sizes and p != 1, share, or_fewer=varies)
+    statistic = SlicedDistance(kernel, pool.dim, mesh)
     return run_test(
         plan,
         statistic,

@@ -26,7 +26,7 @@ class Tuning(NamedTuple):
         lanes: The most (slice, segment, split) triples to advance together.
         words: The most 32-bit words of reordered labels, and of values, to hold at a time.
         elements: The most (slice, position, split) triples in a block, which Ctrl-C waits for.
-        slices: The most directions in a block. Their number is traced, and fills whole blocks.
+        slices: The most directions in a block, when their number varies and must fill whole ones.
         segment: The fewest sorted positions worth a lane of their own. Short segments make
             more lanes and fewer steps, but each must first search for its start.
         staged: Whether to store the parts of a step between passes.
@@ -57,14 +57,16 @@ class Kernel(NamedTuple):
     Attributes:
         p: The order.
         equal: Whether n = m in every split.
-        num_slices: About how many directions a call takes, which sizes the blocks.
+        num_slices: How many directions a call takes, which sizes the blocks.
         tuning: By default that of the platform for which JAX compiles.
+        or_fewer: Whether calls may take far fewer directions.
     """
 
     p: float
     equal: bool
     num_slices: int
     tuning: Tuning | None = None
+    or_fewer: bool = False
 
 
 class _Blocks(NamedTuple):
@@ -85,7 +87,7 @@ def sliced_norms(
         tuning: Tuning, rows: jax.Array, labels: Labels, source: jax.Array, start: Any, stop: Any
     ) -> jax.Array:
         size, dim = rows.shape
-        blocks = _size_blocks(kernel.num_slices, size, dim, labels.words.shape[1], tuning)
+        blocks = _size_blocks(kernel, size, dim, labels.words.shape[1], tuning)
 
         def add_block(block: jax.Array, total: jax.Array) -> jax.Array:
             numbers = start + block * blocks.slices + jnp.arange(blocks.slices, dtype=np.int32)
@@ -111,16 +113,17 @@ def sliced_norms(
 def slices_in_block(kernel: Kernel, size: int, dim: int, num_splits: int) -> int:
     """How many directions a plain call takes at a time."""
     tuning = kernel.tuning or (CPU if runs_on_cpu() else ACCELERATOR)
-    return _size_blocks(kernel.num_slices, size, dim, num_splits, tuning).slices
+    return _size_blocks(kernel, size, dim, num_splits, tuning).slices
 
 
-def _size_blocks(num_slices: int, size: int, dim: int, num_splits: int, tuning: Tuning) -> _Blocks:
+def _size_blocks(kernel: Kernel, size: int, dim: int, num_splits: int, tuning: Tuning) -> _Blocks:
     fewest_segments = -(-size // _LONGEST_SEGMENT)
     pairs = max(1, min(tuning.lanes // fewest_segments, tuning.words // num_words(size)))
     splits = even_share(num_splits, pairs)
     splits += -splits % 8  # whole vectors
     by_memory, by_time = tuning.words // max(4 * size, dim), tuning.elements // (size * splits)
-    slices = even_share(num_slices, min(pairs // splits, by_memory, by_time, tuning.slices))
+    by_count = tuning.slices if kernel.or_fewer else kernel.num_slices
+    slices = even_share(kernel.num_slices, min(pairs // splits, by_memory, by_time, by_count))
     # An eighth of the lanes keeps a device busy, so only below that do segments pay.
     segments = min(tuning.lanes // (8 * slices * splits), size // tuning.segment)
     return _Blocks(slices, splits, max(segments, fewest_segments))

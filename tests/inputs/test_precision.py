@@ -118,10 +118,10 @@ def test_far_rows_keep_the_digits_of_every_cost(key, x, y, p, cost):
 def test_a_traced_cost_that_far_clusters_would_blur_is_nan():
     x = np.float32(normal(30, 2) + np.where(np.arange(30) < 10, 1e8, -1e8)[:, None] * [1, 0])
     assert np.isnan(traced_cost(x, x + np.float32([0, 1]), np.ones((1, 2))))
-    closed_over = jax.jit(
+    weighted = jax.jit(
         lambda w: swjax.wasserstein_1d_cost(TIMESTAMPS, TIMESTAMPS + 20, u_weights=w)
     )
-    assert np.isnan(closed_over(np.ones(100)))
+    assert np.isnan(weighted(np.ones(100)))
 
 
 def test_the_adaptive_test_sees_a_small_move_in_a_far_cluster(key):

@@ -1,0 +1,17 @@
+"""Power from plain calls, so that many sizes and scenarios share their compiled code."""
+
+from collections.abc import Callable
+
+import jax
+
+from swjax.simulation.rates import check_trial, wilson_interval
+from swjax.simulation.trials import run_trials_plainly
+
+
+def plain_power(
+    key: jax.Array, sample: Callable, test: Callable, n: int, trials: int
+) -> dict[str, float]:
+    """The rate and its interval, from the trials that ``swjax.power`` would run."""
+    rate = run_trials_plainly(key, check_trial(sample, test, n, None), range(trials))[1].mean()
+    low, high = map(float, wilson_interval(rate, trials))
+    return {"rate": rate, "low": low, "high": high}
