@@ -74,14 +74,10 @@ def pair_samples(
     low = None
     if any(np.ndim(sample.low) for sample in samples):
         low = xp.concatenate([xp.broadcast_to(s.low, s.high.shape) for s in samples], dtype=dtype)
-    valid: Any = np.True_
-    if is_traced(rows, marked) or not marked.all():
-        finite = xp.isfinite(rows).all(axis=1)
-        valid = (finite | ~marked).all()
-        # A real row stands in for the others until the offsets are found.
-        usable = finite if xp is np and is_traced(marked) else finite & marked
-        stand_in = xp.nan_to_num(rows[usable.argmax()], posinf=0, neginf=0)
-        rows = (np.where if xp is np else _where_passing_gradient)(usable[:, None], rows, stand_in)
+    finite = xp.isfinite(rows).all(axis=1)
+    # A traced mask cannot guide the steps on the host, so it waits until they are done.
+    waiting = xp is np and is_traced(marked)
+    rows = _with_stand_ins(rows, finite if waiting else finite & marked)
 
     eps = np.maximum(samples[0].eps, samples[-1].eps)
     if settle_rounding:
@@ -93,14 +89,31 @@ def pair_samples(
         if xp is np:
             merge_noise(rows, eps)
 
+    if waiting:
+        with np.errstate(over="ignore", invalid="ignore"):
+            high = rows.astype(default_float())
+            low = jnp.asarray(np.nan_to_num(rows - high) + (0 if low is None else low), high.dtype)
+        finite &= np.isfinite(high).all(axis=1) & (high.any(axis=1) | ~rows.any(axis=1))
+        rows = _with_stand_ins(jnp.asarray(high), finite & marked)
+
     offset = _exact_offset(rows)
     rows -= offset
     if low is not None:
         rows += low
         rest = _exact_offset(rows)
         rows, offset = rows - rest, offset + rest
+    valid = (finite | ~marked).all()
     pair = Pair(rows, offset, first, ~first, valid, eps, samples[0].names or samples[-1].names)
     return pair.only(marked) if is_traced(marked) or not marked.all() else pair
+
+
+def _with_stand_ins(rows: Any, usable: Any) -> Any:
+    """A usable row stands in for the others, until the offsets are found."""
+    xp = namespace(rows, usable)
+    if xp is np and usable.all():
+        return rows
+    stand_in = xp.nan_to_num(rows[usable.argmax()], posinf=0, neginf=0)
+    return (np.where if xp is np else _where_passing_gradient)(usable[:, None], rows, stand_in)
 
 
 @jax.custom_jvp

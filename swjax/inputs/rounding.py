@@ -14,6 +14,7 @@ from swjax.sorting import runs, sort_with_order, unsort
 _EPS32 = np.finfo(np.float32).eps
 # A float64 that came from a subtraction has the rounding of its operands, which were larger.
 _FLOAT64_NOISE = 2.0**-36
+_ISOLATION = 1e4
 _SAMPLE_ROWS = 4000
 _MOST_FORMS = 16  # rounding gives a number a few forms; more are a narrow cluster
 
@@ -21,9 +22,11 @@ _MOST_FORMS = 16  # rounding gives a number a few forms; more are a narrow clust
 def at_precision(values: Any, eps: np.ndarray) -> Any:
     """(N, d) values rounded to the type in which each column's machine epsilon is ``eps``."""
     xp = namespace(values)
-    fraction, exponent = xp.frexp(values)
+    # Below its smallest normal number, a type has a fixed step.
+    lowest = np.where(eps == np.finfo(np.float16).eps, -13, -125)
+    exponent = xp.maximum(xp.frexp(values)[1], lowest)
     step = (eps / 2).astype(values.dtype)
-    return xp.ldexp(xp.round(fraction / step) * step, exponent)
+    return xp.ldexp(xp.round(xp.ldexp(values, -exponent) / step) * step, exponent)
 
 
 def merge_noise(rows: np.ndarray, eps: np.ndarray) -> None:
@@ -66,6 +69,9 @@ def without_noise(ordered: Any, eps: Any) -> Any:
     # A column that is one narrow run has no coarser detail, so its run is the data.
     alone = (first == 0) & (high == xp.nanmax(ordered, axis=1, keepdims=True))
     allowed = xp.where(alone, xp.minimum(noise, ulps) * abs(low), allowed)
+    # Nor is a gap noise if it is like those around it, as it is in data with a large offset.
+    following = xp.take_along_axis(xp.roll(gaps, -1, axis=1), last, axis=1)
+    allowed = xp.fmin(allowed, xp.fmin(ends(gaps)[0], following) / _ISOLATION)
     whole = (low == xp.round(low)) & (high == xp.round(high))
     merged = xp.where(
         (high - low <= allowed) & (after - before < _MOST_FORMS) & ~whole, low, ordered

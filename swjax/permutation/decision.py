@@ -69,7 +69,7 @@ def tally(values: Any, error: Any, total: Any, stop_after: Any) -> Tally:
     stopped = so_far[-1] > stop_after
     last = xp.where(stopped, xp.argmax(so_far > stop_after), total - 1).astype(np.int32)
     seen = number <= last
-    tied = seen & (abs(values - values[0]) <= error)
+    tied = seen & reaches(values, values[0], error) & reaches(values[0], values, error)
     return Tally(seen, tied, so_far[last] - stopped, last + 1 - stopped, stopped)
 
 

@@ -1,7 +1,7 @@
 """What the user says about how the rows depend on each other, read and checked."""
 
 import dataclasses
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -12,7 +12,7 @@ from swjax.numerics import is_traced, namespace
 from swjax.permutation.layout import Layout, first_appearance, lay_out
 
 _BY_ROW = "strata", "clusters", "where"
-_ARRAYS = jax.Array | jax.ShapeDtypeStruct
+_ARRAYS = np.ndarray | jax.Array | jax.ShapeDtypeStruct
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -55,19 +55,47 @@ def _is_name(value: Any) -> bool:
     return isinstance(value, str | int) and not isinstance(value, bool)
 
 
+def _has_entries(value: Any) -> bool:
+    return hasattr(value, "__len__") and not isinstance(value, str)
+
+
 def _flatten(design: Design) -> tuple[list, tuple]:
     """Numeric arrays are leaves. Names and text cannot be traced, so they are static."""
     leaves: dict[str, Any] = {}
     static: dict[str, Any] = {"paired": design.paired, "serial": design.serial}
     for field in _BY_ROW:
         value = getattr(design, field)
-        if isinstance(value, tuple | list) and all(hasattr(part, "__len__") for part in value):
+        if isinstance(value, tuple | list) and all(map(_has_entries, value)):
             value = tuple(p if isinstance(p, _ARRAYS) else read_entries(field, p) for p in value)
             if any(part.dtype.kind in "OSUMm" for part in value):
-                static[field] = tuple(tuple(np.asarray(part).tolist()) for part in value)
+                static[field] = tuple(tuple(part.tolist()) for part in _in_one_type(value))
                 continue
+            if field != "where" and all(isinstance(part, np.ndarray) for part in value):
+                value = _as_small_numbers(value)
         (static if _is_name(value) else leaves)[field] = value
     return list(leaves.values()), (tuple(leaves), tuple(static.items()))
+
+
+def _as_small_numbers(ids: Sequence[np.ndarray]) -> tuple[np.ndarray, ...]:
+    """The same groups under ids that stay distinct when ``jit`` narrows them to 32 bits."""
+    ids = _in_one_type(ids)
+    known = np.unique(np.concatenate([part.ravel() for part in ids]))
+    codes = (np.searchsorted(known, part).astype(np.int32) for part in ids)
+    if not np.isnan(known).any():
+        return tuple(codes)
+    return tuple(
+        np.where(np.isnan(part), np.nan, code) for part, code in zip(ids, codes, strict=True)
+    )
+
+
+def _in_one_type(ids: Sequence[Any]) -> Sequence[Any]:
+    """Dates in one unit and floats at one precision, so that equal ids compare equal."""
+    types = [part.dtype for part in ids]
+    if all(dtype.kind == "f" for dtype in types):
+        return [part.astype(min(types, key=lambda dtype: dtype.itemsize)) for part in ids]
+    if all(dtype.kind == "M" for dtype in types):
+        return [part.astype(np.result_type(*types)) for part in ids]
+    return ids
 
 
 jax.tree_util.register_pytree_node(
@@ -93,6 +121,13 @@ def check_design(design: Any) -> Design:
     for flag in "paired", "serial":
         if not isinstance(getattr(design, flag), bool | np.bool_):
             raise ValueError(f"Design's {flag} must be True or False.")
+    for field in _BY_ROW:
+        value = getattr(design, field)
+        is_pair = hasattr(value, "__len__") and len(value) == 2
+        require(
+            value is None or _is_name(value) or (is_pair and all(map(_has_entries, value))),
+            f"{field} must be a pair of arrays, one for x and one for y, or the name of a column.",
+        )
     if design.paired and (design.strata is not None or design.clusters is not None):
         raise ValueError(
             "paired=True cannot be combined with strata or clusters. Pairs are strata of two rows "
@@ -107,11 +142,18 @@ def check_design(design: Any) -> Design:
     return design
 
 
-def read_grouping(design: Design, tables: tuple[Data, Data], sizes: tuple[int, int]) -> Grouping:
-    """The design's masks and ids, with text ids as numbers."""
-    entries = {
-        field: _read_field(field, getattr(design, field), tables, sizes) for field in _BY_ROW
+def with_columns_read(design: Design, x: Data, y: Data) -> Design:
+    """The design with the entries of each column that it names."""
+    named = {field: name for field in _BY_ROW if _is_name(name := getattr(design, field))}
+    read: dict[str, Any] = {
+        f: (read_column("x", x, c), read_column("y", y, c)) for f, c in named.items()
     }
+    return dataclasses.replace(design, **read)
+
+
+def read_grouping(design: Design, sizes: tuple[int, int]) -> Grouping:
+    """The masks and ids of a design that names no columns, with text ids as numbers."""
+    entries = {field: _read_field(field, getattr(design, field), sizes) for field in _BY_ROW}
     where = None if entries["where"] is None else _read_mask(entries["where"])
     strata, clusters = (_read_ids(field, entries[field], where) for field in _BY_ROW[:2])
     if design.paired:
@@ -121,6 +163,8 @@ def read_grouping(design: Design, tables: tuple[Data, Data], sizes: tuple[int, i
             f"{sizes[1]}. To match rows by an id, give it as strata.",
         )
         strata = np.tile(np.arange(sizes[0]), 2)
+        if where is not None:  # half a pair could never move, and would only bias the statistic
+            where = where & namespace(where).roll(where, sizes[0])
     return Grouping(strata, clusters, where)
 
 
@@ -160,15 +204,9 @@ def lay_out_design(grouping: Grouping, in_x: Any, in_y: Any) -> tuple[Layout, An
     return layout, valid
 
 
-def _read_field(field: str, value: Any, tables: tuple, sizes: tuple[int, int]) -> list | None:
+def _read_field(field: str, value: Any, sizes: tuple[int, int]) -> list | None:
     if value is None:
         return None
-    if _is_name(value):
-        return [read_column(name, table, value) for name, table in zip("xy", tables, strict=True)]
-    if not hasattr(value, "__len__") or len(value) != 2 or np.isscalar(next(iter(value))):
-        raise ValueError(
-            f"{field} must be a pair of arrays, one for x and one for y, or the name of a column."
-        )
     parts = [read_entries(field, part) for part in value]
     for name, part, size in zip("xy", parts, sizes, strict=True):
         if part.shape != (size,):
@@ -194,7 +232,7 @@ def _read_ids(field: str, parts: list | None, where: Any) -> Any:
         return None
     if is_traced(parts):
         return namespace(parts).concatenate(parts)
-    entries = [entry for part in parts for entry in part.tolist()]
+    entries = [entry for part in _in_one_type(parts) for entry in part.tolist()]
     missing = np.array([entry is None or entry != entry or entry == "" for entry in entries])
     if not is_traced(where):
         missing_here = missing if where is None else missing & where

@@ -30,16 +30,20 @@ class Seats(NamedTuple):
 
 
 def assign_seats(layout: Layout, train_fraction: float) -> Seats:
-    """Train on an even share of each sample's units. Both rows of a pair go the same way."""
+    """Train on an even share of each sample's units."""
     xp, used = namespace(layout), layout.remaining > 0
-    first, units_in_x, _ = layout.strata()
-    of_x = used & (xp.arange(len(used)) - first < units_in_x)
+    seat, (first, units_in_x, units) = xp.arange(len(used)), layout.strata()
+    of_x, fewer = used & (seat - first < units_in_x), xp.minimum(units_in_x, units - units_in_x)
     step = round(train_fraction * 2**16)
 
-    def evenly(side: Any) -> Any:
-        return side & ((xp.cumsum(side, dtype=np.int32) * step + 2**15) % 2**16 < step)
+    def evenly(among: Any) -> Any:
+        return among & ((xp.cumsum(among, dtype=np.int32) * step + 2**15) % 2**16 < step)
 
-    train_x, train_y = evenly(of_x), evenly(used & ~of_x)
+    # A stratum with one unit on a side, such as a pair, cannot be shared between the parts.
+    whole = used & evenly((fewer == 1) & (seat == first))[first]
+    train_x, train_y = (
+        (side & whole) | evenly(side & (fewer > 1)) for side in (of_x, used & ~of_x)
+    )
     held = used & ~train_x & ~train_y
     cell = xp.where(used, 2 * first + ~of_x, 2 * len(used)).astype(np.int32)
     return Seats(cell, train_x, train_y, lay_out(of_x & held, held, first))

@@ -22,7 +22,13 @@ from swjax.inputs import (
     require,
 )
 from swjax.numerics import is_traced
-from swjax.permutation.design import Design, check_design, lay_out_design, read_grouping
+from swjax.permutation.design import (
+    Design,
+    check_design,
+    lay_out_design,
+    read_grouping,
+    with_columns_read,
+)
 from swjax.permutation.layout import Layout
 from swjax.permutation.serial import thinned
 
@@ -130,11 +136,10 @@ def plan_test(
     num_permutations = check_count("num_permutations", num_permutations)
     stop_after = None if stop_after is None else check_count("stop_after", stop_after)
     x, y = collect("x", x), collect("y", y)
-    samples = read_samples(
-        {"x": x, "y": y}, drop=design.columns(), max_rows=max_rows, advice=advice
-    )
+    columns, design = design.columns(), with_columns_read(design, x, y)
+    samples = read_samples({"x": x, "y": y}, drop=columns, max_rows=max_rows, advice=advice)
     sizes = len(samples[0].high), len(samples[1].high)
-    grouping = read_grouping(design, (x, y), sizes)
+    grouping = read_grouping(design, sizes)
     pair = pair_samples(samples, marked=grouping.where, settle_rounding=True)
     valid = pair.valid
     if design.serial:
@@ -162,12 +167,14 @@ def _smallest_pvalue(plan: Plan, two_sided: bool) -> Any:
 
 def _check_units(plan: Plan, two_sided: bool) -> Any:
     """Refuse a design that can never reject. A tiny free sample gets its p-value all the same."""
-    if not (plan.scheme.stratified or plan.scheme.clustered):
+    if not (plan.scheme.stratified or plan.scheme.clustered or plan.design.serial):
         return True
     smallest = _smallest_pvalue(plan, two_sided)
     if is_traced(smallest, plan.alpha):
         return smallest <= plan.alpha
     units = "pairs" if plan.design.paired else "clusters" if plan.scheme.clustered else "rows"
+    if plan.design.serial:
+        units += f": thinning left {plan.pair.in_x.sum()} and {plan.pair.in_y.sum()} effective rows"
     return require(
         smallest <= plan.alpha,
         f"There are too few units to ever reject: the design allows {plan.num_splits} splits, so "

@@ -2,23 +2,27 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 from jax.typing import ArrayLike
 
 from swjax.footprint import Footprint, footprint
-from swjax.inputs import Data, as_result, check_function, pad_rows, pool_pair, require
+from swjax.inputs import Data, Pair, as_result, check_function, pad_rows, require, working_in
 from swjax.labels import Labels
-from swjax.numerics import is_traced, standard_promotion
+from swjax.numerics import default_float, is_traced, namespace, standard_promotion
 from swjax.permutation.decision import TwoSampleResult
 from swjax.permutation.design import Design
 from swjax.permutation.engine import run
 from swjax.permutation.plan import plan_test
 from swjax.permutation.statistic import Evaluation, Shuffled, Statistic
+
+_LARGEST_OFFSET = 16  # in ranges; beyond it float32 has too few digits left for the differences
 
 
 @standard_promotion
@@ -53,57 +57,65 @@ def permutation_test(
     """
     function = check_function("statistic", statistic)
     plan = plan_test(key, x, y, design, alpha, num_permutations, stop_after, two_sided=False)
-    masked = is_traced(plan.pair.real)
-    if masked and "where" not in inspect.signature(function).parameters:
-        raise ValueError(
-            "With a traced design, which rows take part is not known when the statistic is "
-            "compiled. Write it as statistic(rows, in_x, where), and use only the rows in `where`."
-        )
-    # The statistic gets the user's units, so it is those that the precision has to hold.
-    # Float64 is cheap insurance in a plain call, where a traced one could only give up.
-    given = plan.pair.given
-    pool = pool_pair(plan.pair._replace(rows=given), plain=plan.plain, power=1 + plan.plain)
-    dtype = np.float64 if plan.plain and abs(pool.exponent) > 30 else pool.rows.dtype
-    strained = pool.strained & (not plan.plain)
-    own = OwnStatistic(function, type(statistic), given.shape)
-    result = run(plan, own, pad_rows(given, plan.capacity, dtype), strained=strained).result
+    takes_mask = "where" in inspect.signature(function).parameters
+    require(
+        takes_mask or not is_traced(plan.pair.real),
+        "With a traced design, which rows take part is not known when the statistic is "
+        "compiled. Write it as statistic(rows, in_x, where), and use only the rows in `where`.",
+    )
+    # The statistic gets the user's units, so the precision has to hold their offset and scale too.
+    pool, offset = plan.pool(), _offset_in_ranges(plan.pair)
+    awkward = plan.plain and (offset > _LARGEST_OFFSET or abs(pool.exponent) > 30)
+    rows = pad_rows(plan.pair.given, plan.capacity, np.float64 if awkward else pool.rows.dtype)
+    # Rounding is a share of the values, and a statistic's size is about their range over √N.
+    rounding = 32 + 8 * offset * len(plan.pair.rows) ** 0.5
+    strained = pool.strained | (rounding * np.finfo(rows.dtype).eps > 1e-2)
+
+    own, constants = _record(function, takes_mask, plan.pair.rows.shape, rows.dtype)
+    result = run(plan, own, rows, (constants, rounding), strained=strained).result
     if not is_traced(result):
         require(not np.isnan(result.pvalue), "statistic gave NaN for one of the splits.")
     return as_result(result)
 
 
+class _State(NamedTuple):
+    rows: jax.Array
+    real: jax.Array
+    constants: list
+    rounding: jax.Array
+
+
 @dataclass(frozen=True)
 class OwnStatistic(Statistic):
-    """The user's function under ``vmap``, so a batch shares whatever ignores the labels."""
+    """The user's function under ``vmap``, so a batch shares whatever ignores the labels.
+
+    Attributes:
+        text: The recorded program, in print. A function that reads a changed global prints
+            differently, and so is compiled again.
+    """
 
     function: Callable
-    kind: type  # callable NamedTuples of two classes can compare equal
-    shape: tuple[int, int]
+    text: str
+    program: Any = field(compare=False)
 
-    def prepare(self, key: jax.Array, pooled: Shuffled, settings: None) -> tuple[jax.Array, ...]:
-        return pooled.rows[: self.shape[0]], pooled.real[: self.shape[0]]
+    def prepare(self, key: jax.Array, pooled: Shuffled, settings: Any) -> _State:
+        size = self.program.invars[0].aval.shape[0]
+        return _State(pooled.rows[:size], pooled.real[:size], settings[0], settings[1])
 
-    def evaluate(self, state: tuple[jax.Array, ...], labels: Labels) -> Evaluation:
-        rows, real = state
-        values = self.on_splits(rows, real, labels.in_x()[: self.shape[0]].T)
+    def evaluate(self, state: _State, labels: Labels) -> Evaluation:
+        in_x = labels.in_x()[: len(state.rows)].T
+        values = self.on_splits(state.constants, state.rows, state.real, in_x)
         # Its rounding follows the size of its values, which the observed one alone may not show.
         sizes = jnp.where(jnp.isfinite(values[:8]), jnp.abs(values[:8]), 0)
-        eps = max(jnp.finfo(rows.dtype).eps, jnp.finfo(values.dtype).eps)
-        return Evaluation(values, eps * (32 * sizes[0] + 32 * jnp.median(sizes)))
+        in_rows, in_result = (jnp.finfo(array.dtype).eps for array in (state.rows, values))
+        share = jnp.maximum(in_rows * state.rounding, 32 * in_result).astype(values.dtype)
+        return Evaluation(values, share * (sizes[0] + sizes.mean()))
 
-    def on_splits(self, rows: jax.Array, real: jax.Array, in_x: jax.Array) -> jax.Array:
-        extra = {"where": real} if "where" in inspect.signature(self.function).parameters else {}
-        try:
-            values = jax.vmap(lambda side: jnp.asarray(self.function(rows, side, **extra)))(in_x)
-        except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
-            raise ValueError(
-                "statistic must be traceable by JAX, so it cannot index with in_x or use NumPy. "
-                "Use masks, as in rows.mean(axis=0, where=in_x[:, None])."
-            ) from error
-        if values.size != len(in_x):
-            raise ValueError(f"statistic must return one number, not shape {values.shape[1:]}.")
+    def on_splits(self, constants: list, rows: Any, real: Any, in_x: Any) -> jax.Array:
+        function = jaxpr_as_fun(ClosedJaxpr(self.program, constants))
+        values = jax.vmap(function, (None, None, 0))(rows, real, in_x)[0].ravel()
         floating = jnp.issubdtype(values.dtype, jnp.floating)
-        return values.ravel().astype(
+        return values.astype(
             jnp.promote_types(values.dtype, np.float32) if floating else rows.dtype
         )
 
@@ -114,13 +126,53 @@ class OwnStatistic(Statistic):
         return max(size, _for_one_split(self).largest // 16)
 
 
+def _offset_in_ranges(pair: Pair) -> Any:
+    xp = namespace(pair.rows)
+    ranges = abs(pair.rows).max(axis=0)
+    return xp.where(ranges > 0, abs(pair.offset) / xp.where(ranges > 0, ranges, 1), 0).max()
+
+
+def _record(
+    function: Callable, takes_mask: bool, shape: tuple, dtype: Any
+) -> tuple[OwnStatistic, list]:
+    """Trace the function as it is now, and take out the arrays that it closes over."""
+
+    def statistic(rows: jax.Array, real: jax.Array, in_x: jax.Array) -> jax.Array:
+        return jnp.asarray(function(rows, in_x, **({"where": real} if takes_mask else {})))
+
+    mask, widened = jax.ShapeDtypeStruct(shape[:1], bool), dtype != default_float()
+    try:
+        with working_in(dtype):
+            recorded = jax.make_jaxpr(statistic)(jax.ShapeDtypeStruct(shape, dtype), mask, mask)
+    except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
+        raise ValueError(
+            "statistic must be traceable by JAX, so it cannot index with in_x or use NumPy. "
+            "Use masks, as in rows.mean(axis=0, where=in_x[:, None])."
+        ) from error
+    except TypeError as error:
+        if widened:
+            error.add_note("These data need float64. Cast your own arrays to rows.dtype.")
+        raise
+    (value,) = recorded.out_avals
+    require(value.size == 1, f"statistic must return one number, not shape {value.shape}.")
+    return OwnStatistic(function, str(recorded.jaxpr), recorded.jaxpr), list(recorded.consts)
+
+
 @lru_cache(maxsize=64)
 def _for_one_split(statistic: OwnStatistic) -> Footprint:
     """What each further split adds, in batches so large that shared arrays do not hide it."""
-    size = statistic.shape[0]
-    shared = jax.ShapeDtypeStruct(statistic.shape, np.float32), jax.ShapeDtypeStruct((size,), bool)
+    constants, (rows, real, _) = (
+        [jax.ShapeDtypeStruct(variable.aval.shape, variable.aval.dtype) for variable in variables]
+        for variables in (statistic.program.constvars, statistic.program.invars)
+    )
     small, large = (
-        footprint(statistic.on_splits, *shared, jax.ShapeDtypeStruct((splits, size), bool))
+        footprint(
+            statistic.on_splits,
+            constants,
+            rows,
+            real,
+            jax.ShapeDtypeStruct((splits, *real.shape), bool),
+        )
         for splits in (512, 1024)
     )
     return Footprint((large.largest - small.largest) // 512, (large.work - small.work) / 512)

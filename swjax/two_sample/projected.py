@@ -133,7 +133,6 @@ def _fit_and_project(
     (x, in_x), (y, in_y), (held, real) = map(
         gather, (seats.train_x, seats.train_y, seats.held.real), room
     )
-    rows -= rows[x[0]]  # so that an offset changes no rounding, which the fit could magnify
     start = orthogonal_directions(key, rank, rows.shape[1]).T.astype(rows.dtype)
     a, b = (mask[:, None] / mask.sum().astype(rows.dtype) for mask in (in_x, in_y))
     frame = _fit_frame(start, rows[x], rows[y], a, b)

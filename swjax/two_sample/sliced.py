@@ -71,7 +71,7 @@ def sw_test(
     plan = plan_test(key, x, y, design, alpha, num_permutations, stop_after, others=directions)
     pool = plan.pool(power=p)
     if directions is None:
-        count, most = _number_to_draw(pool, num_projections)
+        count, most = _number_to_draw(pool, num_projections, plan.scheme.clustered)
     else:
         directions = check_directions(directions, pool.dim, plan.pair.names).astype(pool.rows.dtype)
         count = most = len(directions)
@@ -95,14 +95,15 @@ def sw_test(
     )
 
 
-def _number_to_draw(pool: Pool, wanted: int | None) -> tuple[Any, int]:
+def _number_to_draw(pool: Pool, wanted: int | None, sizes_vary: bool) -> tuple[Any, int]:
     """How many directions, and the most that this size class can have."""
     if wanted is not None:
         wanted = check_count("num_projections", wanted, maximum=MOST_DIRECTIONS)
     if pool.dim == 1 or wanted is not None:
         return (wanted, wanted) if wanted and pool.dim > 1 else (1, 1)
     limits = FEWEST_PROJECTIONS, MOST_PROJECTIONS
-    smaller = namespace(pool.in_x).minimum(pool.n, pool.m)
+    # Where the sizes vary between splits, the observed ones would tell of the labels.
+    smaller = (pool.n + pool.m) // 2 if sizes_vary else namespace(pool.n).minimum(pool.n, pool.m)
     return smaller.clip(*limits), int(np.clip(len(pool.rows) // 2, *limits))
 
 

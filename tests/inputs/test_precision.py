@@ -210,3 +210,15 @@ def test_a_narrow_cluster_beside_a_fill_value_is_not_taken_for_noise(key):
     x, y = 1e12 + normal(2, 100) + np.array([[0], [2]])
     x[0] = y[0] = 0
     assert swjax.adaptive_test(key, x, y).pvalue <= 0.002
+
+
+def test_close_values_at_a_large_offset_are_not_taken_for_noise(key):
+    x, y = 1e9 + normal(2, 30)
+    expected = sliced_cost(x - 1e9, y - 1e9, [[1]], 2)
+    assert swjax.sw_test(key, x, y).statistic == pytest.approx(expected, rel=1e-5)
+
+
+def test_half_precision_is_matched_among_its_subnormal_numbers(key):
+    x, y = np.random.default_rng(0).choice([1e-6, 2e-6], (2, 20))
+    expected = swjax.adaptive_test(key, x, y).pvalue
+    assert swjax.adaptive_test(key, x, y.astype(np.float16)).pvalue == expected

@@ -222,3 +222,42 @@ def test_the_projected_test_holds_out_whole_pairs_and_clusters(key):
         key, *normal(2, 80, 2), design=Design(clusters=ids)
     )
     assert len(clustered.null_distribution) == 70  # four clusters of each sample are left
+
+
+means = partial(swjax.mmd_test, jax.random.key(0), kernel="linear")
+
+
+def test_half_a_pair_takes_no_part():
+    x, y = np.r_[X[:, 0], 100], np.r_[X[:, 1] + 3, np.nan]
+    result = means(x, y, design=Design(paired=True, where=(np.isfinite(x), np.isfinite(y))))
+    assert result.pvalue == means(x[:-1], y[:-1], design=Design(paired=True)).pvalue < 0.01
+
+
+@pytest.mark.parametrize(
+    "forms",
+    [
+        [lambda ids: ids * 2**32 + 7] * 2,
+        [lambda ids: ids + 202401010.0] * 2,
+        [lambda ids: ids / 10 + 0.1, lambda ids: np.float32(ids / 10 + 0.1)],
+        [lambda ids: ids.astype("M8[D]"), lambda ids: ids.astype("M8[D]").astype("M8[s]")],
+    ],
+    ids=["wide integers", "wide floats", "two precisions", "two units of time"],
+)
+def test_ids_keep_their_groups_in_any_type_plain_or_through_jit(forms):
+    design = Design(strata=tuple(form(ids) for form, ids in zip(forms, STRATA, strict=True)))
+    expected = means(X, Y, design=Design(strata=STRATA)).pvalue
+    assert means(X, Y, design=design).pvalue == expected
+    assert jax.jit(lambda design: means(X, Y, design=design).pvalue)(design) == expected
+
+
+def test_a_traced_mask_keeps_the_digits_of_host_data():
+    marked = np.arange(12) < 9
+    x, y = (np.where(marked, 1.7e9 + values, 0) for values in (X[:, 0], X[:, 1] + 1))
+    result = jax.jit(lambda mask: means(x, y, design=Design(where=(mask, mask))))(marked)
+    assert result.statistic == pytest.approx((x[:9].mean() - y[:9].mean()) ** 2, rel=1e-4)
+
+
+def test_the_projected_test_keeps_small_strata_whole_beside_others(key):
+    design = Design(strata=(np.r_[0, 0, 1:14], np.r_[0, 2:16]))  # 13 strata hold both samples
+    result = swjax.projected_wasserstein_test(key, *normal(2, 15, 2), design=design)
+    assert len(result.null_distribution) == 2**6

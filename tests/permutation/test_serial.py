@@ -63,3 +63,8 @@ def test_traced_series_give_the_plain_result_or_nan_when_too_short(key):
         ValueError, match=r"x is too short.*600 rows are worth about \d effective rows"
     ):
         means(key, walk, y, design=SERIAL)
+
+
+def test_a_series_thinned_past_any_rejection_is_refused(key):
+    with pytest.raises(ValueError, match=r"too few units.*\d effective rows"):
+        means(key, np.arange(12), np.arange(12) + 100, design=SERIAL)

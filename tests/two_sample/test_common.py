@@ -11,8 +11,7 @@ import pytest
 import swjax
 from tests.references import assert_level, compilations, normal
 
-# Multiples of 2**-16, which an offset of 1e9 does not round.
-X, Y = (np.round(rows * 2**16) / 2**16 for rows in (normal(20, 4), normal(20, 4, seed=1) + 0.3))
+X, Y = normal(20, 4), normal(20, 4, seed=1) + 0.3
 
 
 def smooth_w1_test(key, x, y, sigma=1.0, **options):

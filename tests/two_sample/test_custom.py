@@ -5,7 +5,7 @@ import pytest
 import scipy.stats
 
 import swjax
-from tests.references import normal
+from tests.references import every_split, exact_pvalue, normal
 
 
 def welch(rows, in_x):
@@ -82,3 +82,30 @@ def test_a_traced_mask_needs_a_statistic_that_takes_it(key):
 
     with pytest.raises(ValueError, match=r"statistic\(rows, in_x, where\)"):
         jax.jit(test)(np.ones(9, bool))
+
+
+def mean_gap(rows, in_x):
+    return abs(rows[:, 0].mean(where=in_x) - rows[:, 0].mean(where=~in_x))
+
+
+@pytest.mark.parametrize("level", [3, 36.6, 1013])
+def test_decimal_readings_keep_their_ties(key, level):
+    traced = jax.jit(lambda x, y: swjax.permutation_test(key, x, y, mean_gap).pvalue)
+    for tenths in np.random.default_rng(0).integers(0, 5, (10, 2, 6)):
+        expected = exact_pvalue(every_split(lambda a, b: abs(a.sum() - b.sum()), *tenths))
+        x, y = level + tenths / 10
+        assert swjax.permutation_test(key, x, y, mean_gap).pvalue == pytest.approx(expected)
+        assert traced(x, y) == pytest.approx(expected) or (level > 100 and np.isnan(traced(x, y)))
+
+
+def test_a_statistic_reads_its_globals_anew_in_each_call(key):
+    x, y = normal(2, 6, 2)
+    settings = {}
+
+    def statistic(rows, in_x):
+        return jnp.sum(rows[:, settings["column"]] * in_x * settings["scale"])
+
+    for column, scale in (0, 1.0), (1, 1.0), (1, 2.0):
+        settings.update(column=column, scale=np.full(12, scale))
+        found = swjax.permutation_test(key, x, y, statistic).statistic
+        assert found == pytest.approx(scale * x[:, column].sum(), rel=1e-5)
