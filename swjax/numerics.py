@@ -23,7 +23,9 @@ def default_float() -> np.dtype:
 
 def is_traced(*values: Any) -> bool:
     """Whether any of the values is known only when a compiled function runs."""
-    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
+    return any(
+        issubclass(kind, jax.core.Tracer) for kind in set(map(type, jax.tree.leaves(values)))
+    )
 
 
 def namespace(*values: Any) -> ModuleType:
@@ -67,6 +69,9 @@ def float_bits(values: Any) -> Any:
 def times_power_of_two(value: Any, exponent: Any) -> Any:
     """``value * 2**exponent``, even where ``2**exponent`` alone would overflow."""
     xp = namespace(value, exponent)
+    if xp is np and np.ndim(exponent) == 0 and abs(exponent) < 100:
+        with np.errstate(over="ignore"):
+            return value * 2.0 ** float(exponent)
     limit = 2 * (np.finfo(value.dtype).maxexp - 2)
     exponent = xp.clip(xp.asarray(exponent, value.dtype), -limit, limit)
     half = xp.floor(exponent / 2)

@@ -37,7 +37,8 @@ def runs(starts: Any) -> tuple[Any, Any]:
     xp, size, axis = namespace(starts), starts.shape[-1], starts.ndim - 1
     positions = xp.arange(size, dtype=np.int32)
     firsts = xp.where(starts, positions, 0)
-    lasts = xp.where(xp.roll(starts, -1, axis), positions, size - 1)
+    ends = xp.concatenate([starts[..., 1:], starts[..., :1]], axis)
+    lasts = xp.where(ends, positions, size - 1)
     if xp is jnp:
         return jax.lax.cummax(firsts, axis), jax.lax.cummin(lasts, axis, reverse=True)
     return np.maximum.accumulate(firsts, -1), np.minimum.accumulate(lasts[..., ::-1], -1)[..., ::-1]

@@ -64,10 +64,6 @@ def pair_samples(
     """
     first = np.arange(sum(len(sample.high) for sample in samples)) < len(samples[0].high)
     marked = np.ones_like(first) if marked is None else marked
-    for name, sample, own in zip(names, samples, (first, ~first), strict=False):
-        if not is_traced(sample.high, marked):
-            require_finite(name, sample, marked[own])
-
     xp = namespace([sample.high for sample in samples])
     dtype = np.float64 if xp is np else default_float()
     rows = xp.concatenate([sample.high for sample in samples], dtype=dtype)
@@ -75,6 +71,10 @@ def pair_samples(
     if any(np.ndim(sample.low) for sample in samples):
         low = xp.concatenate([xp.broadcast_to(s.low, s.high.shape) for s in samples], dtype=dtype)
     finite = xp.isfinite(rows).all(axis=1)
+    if xp is jnp or not finite.all():
+        for name, sample, own in zip(names, samples, (first, ~first), strict=False):
+            if not is_traced(sample.high, marked):
+                require_finite(name, sample, marked[own])
     # A traced mask cannot guide the steps on the host, so it waits until they are done.
     waiting = xp is np and is_traced(marked)
     rows = _with_stand_ins(rows, finite if waiting else finite & marked)

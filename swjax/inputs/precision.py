@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import jax
@@ -41,11 +42,8 @@ def profile_of(rows: Any, real: Any) -> Profile:
     """The profile of (N, d) rows in normalised units."""
     xp, dim = namespace(rows, real), rows.shape[1]
     rows = jax.lax.stop_gradient(rows) if xp is jnp else rows
-    # Irrational steps, so that no pattern in the columns cancels.
-    steps = np.arange(1, dim + 1) * 0.6180339887498949 % 1
-    direction = ((0.5 + steps / 2) * np.where(steps * 2**16 % 1 < 0.5, 1, -1)).astype(rows.dtype)
     bits = float_bits(rows)
-    odd = (steps * 2.0 ** (8 * bits.itemsize - 2)).astype(bits.dtype) | 1
+    direction, odd = _generic_weights(dim, rows.dtype)
     # Rounding may join two rows' projections, or part equal rows', but not their digests.
     if xp is np:
         values, digests = np.einsum("ij,j", rows, direction), bits @ odd
@@ -55,9 +53,21 @@ def profile_of(rows: Any, real: Any) -> Profile:
     digests, kept = digests[order], xp.isfinite(values)
     values = xp.where(kept, values, 0)
     rounding = 8 * np.finfo(rows.dtype).eps * dim**0.5 * abs(values)
-    moved = (digests != xp.roll(digests, 1)) | (abs(values - xp.roll(values, 1)) > rounding)
-    distinct = kept & (moved | (xp.arange(len(values)) == 0))
-    return Profile(values, order, distinct, xp.maximum(abs(values).max(), abs(rows).max()))
+    moved = (digests[1:] != digests[:-1]) | (values[1:] - values[:-1] > rounding[1:])
+    distinct = kept & xp.concatenate([kept[:1], moved])
+    return Profile(
+        values, order, distinct, xp.maximum(abs(values).max(), xp.maximum(rows.max(), -rows.min()))
+    )
+
+
+@lru_cache(maxsize=8)
+def _generic_weights(dim: int, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
+    """A direction, and odd integers. Their steps are irrational, so no pattern cancels in them."""
+    steps = np.arange(1, dim + 1) * 0.6180339887498949 % 1
+    direction = ((0.5 + steps / 2) * np.where(steps * 2**16 % 1 < 0.5, 1, -1)).astype(dtype)
+    return direction, (steps * 2.0 ** (8 * dtype.itemsize - 2)).astype(
+        f"int{8 * dtype.itemsize}"
+    ) | 1
 
 
 @numpy_or_jit("dtype", "power")
@@ -69,13 +79,14 @@ def is_beyond(dtype: Any, profile: Profile, power: float) -> Any:
     """
     values, _, distinct, span = profile
     xp, eps, count = namespace(values), float(np.finfo(dtype).eps), distinct.sum()
-    spaced = distinct & (xp.arange(len(values)) > 0)
-    gaps = xp.maximum(values - xp.roll(values, 1), np.finfo(values.dtype).eps * abs(values))
+    gaps = xp.maximum(values[1:] - values[:-1], np.finfo(values.dtype).eps * abs(values[1:]))
 
     def detail_is_under(share: float) -> Any:
-        return (count > 1) & (2 * (spaced & (gaps * count < share * span)).sum() >= count - 1)
+        return (count > 1) & (2 * (distinct[1:] & (gaps * count < share * span)).sum() >= count - 1)
 
     faintest = (eps / (2 * _BLUR)) ** (1 / power)
+    if xp is np and not detail_is_under(max(faintest, eps / _BLUR)):
+        return np.False_
     middle = values[xp.argmax(2 * xp.cumsum(distinct) >= count)]
     visible = (distinct & (abs(values - middle) > faintest * span)).sum()
     return detail_is_under(eps / _BLUR) | (detail_is_under(faintest) & (visible < _ENOUGH_VISIBLE))

@@ -35,15 +35,16 @@ def merge_noise(rows: np.ndarray, eps: np.ndarray) -> None:
     # move a rank, and a sample of the rows shows those.
     sample = rows[:: -(-len(rows) // _SAMPLE_ROWS)]
     shared_by = 1 + len(sample) // 1000
-    for block in np.array_split(np.arange(len(eps)), min(len(eps), 1 + rows.size // 2**20)):
-        ordered = np.sort(sample.T[block])
-        widths = ordered[:, shared_by:] - ordered[:, :-shared_by]
-        noise = _noise(eps[block, None])
-        column, at = np.nonzero(widths <= noise * np.maximum(-ordered[:, :1], ordered[:, -1:]))
-        low, high = ordered[column, at], ordered[column, at + shared_by]
-        near = (high - low <= noise[column, 0] * abs(low)) | (np.sign(low) != np.sign(high))
-        suspects = block[np.unique(column[near & (low < high)])]
-        if len(suspects):
+    noise, step = _noise(eps)[:, None], max(1, 2**20 // len(rows))
+    for start in range(0, len(eps), step):
+        ordered = sample[:, start : start + step].T.copy()
+        ordered.sort()
+        low, high = ordered[:, :-shared_by], ordered[:, shared_by:]
+        # Around zero the rounding is that of the column's other values.
+        sizes = np.where((low > 0) | (high < 0), abs(low), ordered[:, -1:] - ordered[:, :1])
+        close = (low < high) & (high - low <= noise[start : start + step] * sizes)
+        if close.any():
+            suspects = start + np.flatnonzero(close.any(axis=1))
             ordered, order = sort_with_order(rows.T[suspects])
             rows.T[suspects] = unsort(without_noise(ordered, eps[suspects, None]), order)
 

@@ -83,10 +83,10 @@ def prepare(
 ) -> tuple[Any, Source]:
     """Shuffle the rows, and let the statistic do what needs no labels."""
     statistic_key, split_key = jax.random.split(key)
-    order = shuffle_order(key, layout.real, roles.rank)
-    rows, real, unit, roles = jax.tree.map(
-        lambda array: take(array, order), (rows, layout.real, layout.unit, roles)
-    )
+    order, real, unit = jnp.arange(len(layout.real)), layout.real, layout.unit
+    if not statistic.ignores_order:
+        order = shuffle_order(key, real, roles.rank)
+        rows, real, unit, roles = jax.tree.map(lambda a: take(a, order), (rows, real, unit, roles))
     layout = layout._replace(real=real, unit=unit)
     source = Source(
         private_key(split_key, Purpose.SPLITS), layout, order, roles.in_x, count, listed

@@ -98,8 +98,8 @@ def run(
     result = decide(reported, ranked, plan.alpha, valid)
     null = result.null_distribution
     if not plan.scheme.listed:
-        missing = plan.num_permutations + 1 - len(null)
-        null = namespace(null).pad(null[1:], (0, missing), constant_values=np.nan)
+        xp, missing = namespace(null), plan.num_permutations + 1 - len(null)
+        null = xp.concatenate([null[1:], xp.full(missing, np.nan, null.dtype)])
     return Outcome(result._replace(null_distribution=null), state, source, found, ranked.seen)
 
 

@@ -62,8 +62,7 @@ class Layout(NamedTuple):
         return jnp.minimum(ways.astype(np.float32).prod(), MANY).astype(np.int32)
 
     def _opens(self) -> Any:
-        xp = namespace(self)
-        return (xp.roll(self.remaining, 1) <= 1) | (xp.arange(len(self.remaining)) == 0)
+        return namespace(self).concatenate([np.ones(1, bool), self.remaining[:-1] <= 1])
 
 
 @numpy_or_jit()

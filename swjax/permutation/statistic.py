@@ -49,10 +49,13 @@ class Statistic(ABC):
             engine then scales it by (nm / (n + m))**(degree / 2), so that the splits compare.
         pilot: How many more random splits lead every batch, the same ones each time. They serve
             to standardise, and have no values.
+        ignores_order: Whether the order of the rows cannot matter. They are then left unshuffled,
+            with padding anywhere, which compiles faster.
     """
 
     degree = 0.0
     pilot = 0
+    ignores_order = False
 
     @abstractmethod
     def prepare(self, key: jax.Array, pooled: Shuffled, settings: Any) -> Any:

@@ -122,6 +122,7 @@ class SlicedDistance(SummedStatistic):
     dim: int
     mesh: Mesh | None
     degree = 1.0
+    ignores_order = True
 
     def prepare(self, key: jax.Array, pooled: Shuffled, settings: Any) -> _State:
         directions, count = settings
