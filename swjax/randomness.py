@@ -25,7 +25,6 @@ class Purpose(IntEnum):
     SPLITS = 2
     SHUFFLE = 3
     HOLD_OUT = 4
-    PILOT = 5
     RESAMPLES = 6
     SIMULATION = 7
     NOISE = 8

@@ -22,13 +22,8 @@ from swjax.inputs import (
     require,
 )
 from swjax.numerics import is_traced
-from swjax.permutation.design import (
-    Design,
-    check_design,
-    lay_out_design,
-    read_grouping,
-    with_columns_read,
-)
+from swjax.permutation.design import Design, check_design, with_columns_read
+from swjax.permutation.grouping import lay_out_design, read_grouping
 from swjax.permutation.layout import Layout
 from swjax.permutation.serial import thinned
 
