@@ -35,7 +35,9 @@ VERSION_TESTS = ["pytest", "--noconftest", "tests/test_versions.py"]
 TASKS = {
     "example": [(EXPERIMENTS, ["experiments.example"])],
     "experiments": [(EXPERIMENTS, ["experiments"])],
-    "test": [(DEV, [*PYTEST, "--dist=loadfile", "-m", "not slow"])],
+    "test": [
+        (DEV, [*PYTEST, "--dist=loadfile", "-m", "not slow", "--ignore=tests/test_versions.py"])
+    ],
     "slow": [(DEV, [*PYTEST, "-m", "slow"])],
     "versions": [(LOWEST, VERSION_TESTS), (NEWEST, VERSION_TESTS)],
     "lint": [(DEV, ["ruff", "check"]), (DEV, ["ruff", "format", "--check"]), (DEV, ["mypy"])],

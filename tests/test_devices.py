@@ -33,6 +33,7 @@ def assert_same(found, expected):
     np.testing.assert_allclose(found["statistics"], expected["statistics"], rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_four_virtual_devices(on_one_device):
     assert_same(*run_workers([4]), on_one_device)
 

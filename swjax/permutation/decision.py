@@ -53,7 +53,9 @@ class Tally(NamedTuple):
 
     def is_blurred(self) -> Any:
         """Whether the ties could move the p-value by more than its Monte Carlo error."""
-        return self.tied.sum() - 2 > self.as_large**0.5
+        ties = self.tied.sum()
+        # The observed split ties with itself, and with its mirror image.
+        return ties - 2 > (self.as_large - ties + 1) ** 0.5
 
 
 @numpy_or_jit()

@@ -142,6 +142,7 @@ def test_fill_values_in_any_share_do_not_blind_the_adaptive_test(key, share):
     "test",
     [swjax.sw_test, swjax.projected_wasserstein_test, partial(swjax.mmd_test, kernel="linear")],
 )
+@pytest.mark.slow
 def test_a_sentinel_gives_the_float64_pvalue_or_nan_when_traced(key, test):
     x, y = normal(100), normal(100, seed=1) + 1
     x[0] = -999_999
@@ -189,6 +190,7 @@ def test_rounding_noise_changes_no_pvalue(test, seed, reading):
     assert test(key, *change).pvalue == test(key, *change.round(1)).pvalue
 
 
+@pytest.mark.slow
 def test_float32_noise_is_no_difference_plain_or_traced(key):
     steps = np.float32(np.random.default_rng(0).choice([9, 13, 18], (2, 100)))
     x, y = steps[0] * np.float32(0.1), steps[1] / np.float32(10)

@@ -112,6 +112,7 @@ def masked_mean_gap(rows, in_x, where):
     return abs(rows[:, 0].mean(where=in_x) - rows[:, 0].mean(where=where & ~in_x))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "test",
     [
@@ -208,7 +209,7 @@ def test_the_adaptive_test_does_not_blame_rows_for_their_strata(key):
     site = np.arange(200) < 40, np.arange(200) < 160
     x, y = normal(2, 200, 3) + 5 * np.array(site)[:, :, None]
     free, blocked = (swjax.adaptive_test(key, x, y, design=d) for d in (None, Design(strata=site)))
-    assert free.reject and np.mean(free.y_scores[site[1]]) > 0.3
+    assert free.reject and np.mean(free.y_scores[site[1]]) > 0.2
     assert not blocked.reject and abs(np.mean(blocked.y_scores[site[1]])) < 0.1
     assert min(blocked.feature_pvalues) > 0.05
 

@@ -52,9 +52,10 @@ def test_a_short_list_of_splits_is_never_cut_off(key):
     assert means(key, [1, 2, 3, 9], [4, 5, 6, 7], stop_after=1).null_distribution.shape == (70,)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "test",
-    [partial(swjax.sw_test, num_projections=150), swjax.adaptive_test],
+    [swjax.sw_test, swjax.adaptive_test],
     ids=["sw", "adaptive"],
 )
 def test_a_long_batch_runs_in_pieces_with_the_same_result(key, monkeypatch, test):

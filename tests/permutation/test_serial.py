@@ -38,6 +38,7 @@ def test_independent_rows_are_seldom_thinned():
     assert np.mean([time_of(normal(200, 10, seed=seed)) > 1 for seed in range(200)]) < 0.15
 
 
+@pytest.mark.slow
 def test_chains_are_not_told_apart_by_their_dependence(key):
     keys, chains, draws = (
         jax.random.split(key, 300),

@@ -110,6 +110,7 @@ def test_new_sizes_share_their_compiled_code(key, test):
     assert len(compiled) <= 3
 
 
+@pytest.mark.slow
 def test_stopping_early_cuts_the_same_sequence_plain_or_traced(key, test):
     whole, (x, y) = partial(test, num_permutations=299), (X, Y[:17] - 0.1)
     full = whole(key, x, y)
