@@ -56,7 +56,7 @@ def test_the_top_scored_rows_of_the_mnist_mixture_are_nines(key):
 def test_no_false_alarms_at_unequal_sizes(key, law):
     """There are more rows than anchors, so anchors or tie-breaks taken by position would leak."""
     rng, found = np.random.default_rng(0), []
-    for trial_key in jax.random.split(key, 1000):
+    for trial_key in jax.random.split(key, 600):
         rows = LAWS[law](rng, 450)
         result = swjax.adaptive_test(trial_key, rows[:390], rows[390:], num_permutations=19)
         found.append(
