@@ -56,6 +56,8 @@ CASES: dict[str, tuple[Callable, int, Callable, int, float]] = {
 def rates(key: jax.Array, test: str, case: str, dim: int, counts: list[int]) -> dict:
     """``counts`` are the trials for the level, for the power, and for the free test's level."""
     draw_x, n, draw_y, m, shift = CASES[case]
+    if draw_y is AR[0] and m > n:  # thousands of rows are kept, so each trial is costly
+        counts = [-(-2 * count // 5) for count in counts]
     trials, found = trials_of(key, counts[0]), {}
     xs, ys = (
         np.concatenate(

@@ -15,7 +15,7 @@ from swjax.sorting import normal_scores, sort_with_order
 
 # Rows 1 + 2.5 (τ - 1) apart are left with a correlation of about 0.01.
 _STRIDE = 2.5
-_FALSE_ALARM = 0.05  # how often each of two checks takes independent rows for dependent ones
+_FALSE_ALARM = 0.015  # how often each of two checks takes independent rows for dependent ones
 _FEWEST_EFFECTIVE, _SHORT_TIME = 15, 5
 _BLOCK_VALUES = 2**21
 
