@@ -62,8 +62,8 @@ def autocorrelation_time(rows: Any, real: Any) -> Any:
 
 
 def _column_times(columns: Any, count: Any) -> tuple[Any, Any, Any, Any]:
-    """For each column's level and spread: Geyer's τ, any longer one, the first lag's
-    autocorrelation, and whether it varies at all."""
+    """For each column's level and spread: Geyer's τ, the τ of a slow drift if any, the first
+    lag's autocorrelation, and whether it varies at all."""
     xp, size = namespace(columns, count), columns.shape[1]
     real = xp.arange(size) < count
     scores = normal_scores(*sort_with_order(xp.where(real, columns, xp.inf)))
@@ -79,12 +79,13 @@ def _column_times(columns: Any, count: Any) -> tuple[Any, Any, Any, Any]:
     ended = xp.cumsum(in_twos <= 0, axis=1) > 0
     times = xp.maximum(2 * xp.where(ended, 0, in_twos).sum(axis=1) - 1, 1)
 
-    # A slow drift under much noise ends that sequence early, but stands out in a longer sum.
+    # A slow drift under much noise hardly shows at first, but stands out in a longer sum.
     lags = 2 ** np.arange(1, length.bit_length() - 1)
     lags = lags[lags < correlations.shape[1]]
     sums = 2 * xp.cumsum(correlations, axis=1)[:, lags] - 1
-    far_above = sums > times[:, None] * (1 + 6 * xp.sqrt(4 * lags / xp.maximum(count, 1)))
-    slow = xp.where(far_above & (4 * lags <= count), sums, 1).max(axis=1, initial=1)
+    margin = 1 + 6 * xp.sqrt(4 * lags / xp.maximum(count, 1))
+    longer = xp.where(sums > times[:, None] * margin, sums, times[:, None])
+    slow = xp.where((sums > margin) & (4 * lags <= count), longer, 1).max(axis=1, initial=1)
     return times, slow, correlations[:, 1], varies
 
 
