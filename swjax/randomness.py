@@ -28,6 +28,11 @@ class Purpose(IntEnum):
     RESAMPLES = 6
     SIMULATION = 7
     NOISE = 8
+    GROUPS = 9
+    FEATURES = 10
+    INTERVAL = 11
+    CLOSER = 12
+    REFITS = 13
 
 
 def private_key(key: jax.Array, purpose: Purpose) -> jax.Array:
