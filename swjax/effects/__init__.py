@@ -1,0 +1,1 @@
+"""How large a difference is: estimates with their uncertainty."""

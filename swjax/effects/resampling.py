@@ -1,0 +1,155 @@
+"""The bootstrap under a design: units are drawn with replacement, each from its own cell.
+
+Free rows and clusters are units, and each sample is a cell. Pairs, and strata when they are
+many, are units that span both samples. A few strata are fixed, and each side of one is a cell.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from swjax.inputs import pad_rows, require
+from swjax.numerics import is_traced, namespace, numpy_or_jit
+from swjax.permutation.layout import Layout
+from swjax.randomness import random_below
+
+FEWEST_UNITS = 20
+
+
+class Units(NamedTuple):
+    """What a resample draws. All arrays have one length, N.
+
+    Attributes:
+        unit: Each row's unit. The units of a cell have consecutive numbers.
+        first, size: For each unit, the first unit of its cell, and how many that has. Both are 0
+            for numbers that no unit has.
+        mass: Each row's share of its sample, and 0 if it takes no part.
+        group: For each row, a number that it shares with the rows whose total mass is fixed.
+    """
+
+    unit: Any
+    first: Any
+    size: Any
+    mass: Any
+    group: Any
+
+    def padded(self, capacity: int, dtype: Any) -> "Units":
+        units = Units(*(pad_rows(array, capacity) for array in self))
+        return units._replace(mass=units.mass.astype(dtype))
+
+
+def free_units(*sizes: int) -> Units:
+    """Independent rows of samples that stand one after another."""
+    starts = np.cumsum([0, *sizes[:-1]])
+    first, size = (np.repeat(values, sizes).astype(np.int32) for values in (starts, sizes))
+    return Units(np.arange(len(size), dtype=np.int32), first, size, 1 / size, first)
+
+
+def units_of(layout: Layout, in_x: Any, weights: Any = 1.0) -> tuple[Units, Any]:
+    """A design's units, and whether traced ones are enough. Too few concrete ones are an error."""
+    units, effective, alone = _find_units(layout, in_x, weights * layout.real)
+    valid = require(
+        ~alone,
+        "A stratum or pair has only one row or cluster in a sample, so it cannot be resampled "
+        f"within, and resampling them whole needs {FEWEST_UNITS} of about equal size. Collect "
+        "more, or merge small strata. sw_test is exact at any size.",
+    )
+    for name, count in zip("xy", effective, strict=True):
+        valid &= require_units(name, count)
+    return units, valid
+
+
+def require_units(name: str, count: Any) -> Any:
+    """Refuse a sample that is worth too few independent rows."""
+    enough = count > FEWEST_UNITS - 0.01
+    return (
+        enough
+        if is_traced(enough)
+        else require(
+            enough,
+            f"{name} has too few rows: it is worth {count:.3g} independent ones, once any clusters "
+            f"and weights are counted, and resampling needs {FEWEST_UNITS} to come near its "
+            "confidence. sw_test is exact at any size.",
+        )
+    )
+
+
+def drawn_units(key: jax.Array, units: Units, numbers: jax.Array) -> jax.Array:
+    """(N, resamples): the unit that takes each unit's place. ``key`` is a private one.
+
+    Resample i depends on the key and i alone, so padding and batches change no draw.
+    """
+    places = jnp.arange(len(units.unit))[:, None]
+    return units.first[:, None] + random_below(key, numbers[None], places, units.size[:, None])
+
+
+def multiplicities(key: jax.Array, units: Units, numbers: jax.Array) -> jax.Array:
+    """(N, resamples): how often each row's unit is drawn. Mask it by ``units.mass > 0``."""
+    drawn, used = drawn_units(key, units, numbers), (units.size > 0).astype(np.int32)
+    counts = jax.vmap(total_by, (1, None), 1)(drawn, jnp.asarray(used))
+    return counts[units.unit]
+
+
+def mass_errors(key: jax.Array, units: Units, numbers: jax.Array) -> jax.Array:
+    """(N, resamples): how a resample changes each row's mass, to first order."""
+    mass, dtype = units.mass[:, None], units.mass.dtype
+    extra = mass * (multiplicities(key, units, numbers) - 1).astype(dtype)
+    share = _ratio(mass, total_by(units.group, mass)[units.group])
+    # A resample's spread falls short of a sample's by Bessel's factor.
+    size = units.size[units.unit].astype(dtype)[:, None]
+    return (extra - share * total_by(units.group, extra)[units.group]) * _ratio(
+        size, size - 1
+    ) ** 0.5
+
+
+def total_by(ids: Any, values: Any) -> Any:
+    """The sum of the values that have each id from 0 to N - 1."""
+    if is_traced(ids, values) or isinstance(values, jax.Array):
+        return jax.ops.segment_sum(values, ids, len(ids))
+    return np.bincount(ids, values, len(ids))
+
+
+@numpy_or_jit()
+def _find_units(layout: Layout, in_x: Any, weights: Any) -> tuple[Units, list, Any]:
+    xp, sides = namespace(layout, in_x, weights), (in_x, ~in_x)
+    number, used = xp.arange(len(in_x), dtype=np.int32), layout.remaining > 0
+    start, of_x, of_both = layout.strata()
+    stratum = start[layout.unit]
+
+    # A test compares within strata, so both samples get the same mix of them here. The mix is
+    # Mantel and Haenszel's, which leaves out a stratum that one sample lacks.
+    weights = xp.where(
+        in_x, *(_shares(weights * side) * (side & layout.real).sum() for side in sides)
+    )
+    totals = [total_by(stratum, weights * side) for side in sides]
+    mix = _shares(_ratio(totals[0] * totals[1], totals[0] + totals[1]))
+    mass = weights * xp.where(in_x, *(_ratio(mix, total)[stratum] for total in totals))
+    mass = xp.where(in_x, *(_shares(mass * side) for side in sides))
+
+    on_x = number - start < of_x
+    first = xp.where(on_x, start, start + of_x) * used
+    size = xp.where(on_x, of_x, of_both - of_x) * used
+    within = Units(layout.unit, first, size, mass, first[layout.unit])
+    rank = xp.cumsum(used & (start == number), dtype=np.int32) - 1
+    count = xp.where(number <= rank[-1], rank[-1] + 1, 0)
+    whole = Units(rank[layout.unit], 0 * first, count, mass, in_x.astype(np.int32))
+
+    many = _effective(mix) > FEWEST_UNITS - 0.01
+    units = Units(*(xp.where(many, *choices) for choices in zip(whole, within, strict=True)))
+    effective = [_effective(total_by(units.unit, mass * side)) for side in sides]
+    return units, effective, (rank[-1] > 0) & ((mass > 0) & (units.size[units.unit] < 2)).any()
+
+
+def _effective(shares: Any) -> Any:
+    """Kish's count of equal units that would give a mean the same variance."""
+    return _ratio(shares.sum(), (shares**2).sum())
+
+
+def _shares(values: Any) -> Any:
+    return _ratio(values, values.sum())
+
+
+def _ratio(top: Any, bottom: Any) -> Any:
+    return top * (bottom > 0) / namespace(top, bottom).where(bottom > 0, bottom, 1)
