@@ -52,9 +52,9 @@ def fused_mmd(rows: jax.Array, in_x: jax.Array, smaller: int) -> jax.Array:
     return jax.nn.logsumexp(jnp.concatenate([gaussian, laplace]), b=1 / 20)
 
 
-@partial(jax.jit, static_argnames="num_permutations")
+@partial(jax.jit, static_argnames="stop_after")
 def mmd_fuse(
-    key: jax.Array, x: jax.Array, y: jax.Array, num_permutations: int = 999
+    key: jax.Array, x: jax.Array, y: jax.Array, stop_after: int | None = None
 ) -> swjax.TwoSampleResult:
     statistic = partial(fused_mmd, smaller=min(len(x), len(y)))
-    return swjax.permutation_test(key, x, y, statistic, num_permutations=num_permutations)
+    return swjax.permutation_test(key, x, y, statistic, stop_after=stop_after)

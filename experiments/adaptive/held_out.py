@@ -1,104 +1,83 @@
-"""Alternatives that played no part in choosing the adaptive test's views or weights.
+"""Ten alternatives that were written before the views were tuned, and played no part in it."""
 
-The tables are the UCI wine, optical digits and Wisconsin breast cancer data and the diabetes
-data of Efron et al., as scikit-learn ships them. Rows are drawn with replacement.
-"""
-
-import functools
-from collections.abc import Callable
-
-import jax
-import jax.numpy as jnp
 import numpy as np
-from sklearn import datasets
+from numpy.random import Generator
+from scipy.signal import lfilter
 
-from experiments.mnist import digits
-from experiments.paper.scenarios import Pair, gaussian_pair
-
-
-@functools.cache
-def table(name: str) -> tuple[np.ndarray, np.ndarray]:
-    return getattr(datasets, f"load_{name}")(return_X_y=True)
+from experiments.adaptive.joint import gaussians
+from experiments.adaptive.tables import Samples, arrays, draw, table
 
 
-def resample(key: jax.Array, n: int, rows: np.ndarray, y_weights: np.ndarray | None = None) -> Pair:
-    x_key, y_key = jax.random.split(key)
-    shares = None if y_weights is None else y_weights / y_weights.sum()
-    return jax.random.choice(x_key, rows, (n,)), jax.random.choice(y_key, rows, (n,), p=shares)
+def loose_mass(rng: Generator, n: int, m: int) -> Samples:
+    """Penguins, in which y's body masses belong to other birds."""
+    x, y, others = draw(rng, "penguins", n, m, m)
+    return arrays(x, y.assign(body_mass_g=others.body_mass_g))
 
 
-def wine_mix(key: jax.Array, n: int) -> Pair:
-    """The third cultivar is twice as likely in y."""
-    rows, cultivar = table("wine")
-    return resample(key, n, rows, np.where(cultivar == 2, 2.0, 1.0))
+def blurred(rng: Generator, n: int, m: int) -> Samples:
+    """Old Faithful's eruption times, with noise of sd 0.1 in x and 0.4 in y."""
+    x, y = (rows[["eruptions"]].to_numpy() for rows in draw(rng, "faithful", n, m))
+    return x + rng.normal(0, 0.1, x.shape), y + rng.normal(0, 0.4, y.shape)
 
 
-def cancer_drift(key: jax.Array, n: int) -> Pair:
-    """One instrument drifts: the three smoothness columns read 4% high."""
-    x, y = resample(key, n, table("breast_cancer")[0])
-    return x, y.at[:, 4::10].multiply(1.04)
+def celsius(rng: Generator, n: int, m: int) -> Samples:
+    """Hourly weather, in which 3% of y's dew points are in Celsius."""
+    x, y = draw(rng, "weather", n, m)
+    return arrays(x, y.assign(dewp=y.dewp.mask(rng.random(m) < 0.03, (y.dewp - 32) / 1.8)))
 
 
-def diabetes_bias(key: jax.Array, n: int) -> Pair:
-    """Patients whose disease went on to progress are more likely in y."""
-    rows, progress = table("diabetes")
-    return resample(key, n, rows, progress)
+def slow_airline(rng: Generator, n: int, m: int) -> Samples:
+    """Flights, in which one airline's take two minutes longer in y."""
+    x, y = draw(rng, "flights", n, m)
+    return arrays(x, y.assign(air_time=y.air_time + 2 * y.united))
 
 
-def digits_dropped(key: jax.Array, n: int) -> Pair:
-    """y has no eights, as when a generator drops a mode."""
-    rows, digit = table("digits")
-    return resample(key, n, rows, (digit != 8).astype(float))
+def swapped(rng: Generator, n: int, m: int) -> Samples:
+    """An election survey, in which 15% of y's rows have two answers swapped."""
+    x, y = draw(rng, "anes96", n, m)
+    swap = rng.random(m) < 0.15
+    y.loc[swap, ["selfLR", "ClinLR"]] = y.loc[swap, ["ClinLR", "selfLR"]].to_numpy()
+    return arrays(x, y)
 
 
-def mnist_blur(key: jax.Array, n: int) -> Pair:
-    """Threes, against threes with 1.5% of each pixel smeared to the next."""
-    x, y = resample(key, n, digits()[3])
-    return x, 0.985 * y + 0.015 * jnp.roll(y, 1, axis=1)
+def capped(rng: Generator, n: int, m: int) -> Samples:
+    """Texas housing, with y's inventory capped at its 97th percentile."""
+    x, y = draw(rng, "txhousing", n, m)
+    cap = table("txhousing").inventory.quantile(0.97)
+    return arrays(x, y.assign(inventory=y.inventory.clip(upper=cap)))
 
 
-def series(key: jax.Array, n: int) -> Pair:
-    """AR(1) paths of 40 steps and unit variance, with coefficient 0.5 against 0.56."""
-    lags = np.abs(np.subtract.outer(np.arange(40), np.arange(40)))
-    x, y = gaussian_pair(key, n, 40)
-    return x @ np.linalg.cholesky(0.5**lags).T, y @ np.linalg.cholesky(0.56**lags).T
+def genes(rng: Generator, n: int, m: int) -> Samples:
+    """1,000 lognormal features in correlated blocks of 20; one in 25 rises by 0.6 sd."""
+    own, shared = gaussians(rng, n, m, 1000), gaussians(rng, n, m, 50)
+    x, y = (0.8 * a + 0.6 * b.repeat(20, axis=1) for a, b in zip(own, shared, strict=True))
+    y[:, ::25] += 0.6
+    return np.exp(x), np.exp(y)
 
 
-def counts(key: jax.Array, n: int) -> Pair:
-    """Thirty log-normal counts, with a random 8% of y's entries lost to zero."""
-    count_key, loss_key = jax.random.split(key)
-    x, y = (jnp.floor(jnp.exp(1 + z)) for z in gaussian_pair(count_key, n, 30))
-    return x, y * jax.random.bernoulli(loss_key, 0.92, y.shape)
+def drift(rng: Generator, n: int, m: int) -> Samples:
+    """AR(0.5) paths of 200 steps, all 0.09 higher in y."""
+    x, y = (lfilter([0.75**0.5], [1, -0.5], noise) for noise in gaussians(rng, n, m, 200))
+    return x, y + 0.09
 
 
-def banana(key: jax.Array, n: int) -> Pair:
-    """In 8-D, y's second feature bends with its first; means and covariances are equal."""
-    x, y = gaussian_pair(key, n, 8)
-    return x, y.at[:, 1].set(0.6 * y[:, 1] + 0.8 * (y[:, 0] ** 2 - 1) / 2**0.5)
-
-
-def rings(key: jax.Array, n: int) -> Pair:
-    """Three noisy rings in the plane; y's middle one has radius 2.2 instead of 2."""
-    noise_key, ring_key = jax.random.split(key)
-    radii = 1.0 + jax.random.randint(ring_key, (2, n, 1), 0, 3)
-    radii = radii.at[1].add(0.2 * (radii[1] == 2))
-    x, y = (
-        radius * z[:, :2] / jnp.linalg.norm(z[:, :2], axis=1, keepdims=True) + 0.1 * z[:, 2:]
-        for radius, z in zip(radii, gaussian_pair(noise_key, n, 4), strict=True)
-    )
+def phase(rng: Generator, n: int, m: int) -> Samples:
+    """One of 12 features is a noisy sine of another, with a phase of 0.5 in y."""
+    x, y = gaussians(rng, n, m, 12)
+    for rows, shift in (x, 0), (y, 0.5):
+        rows[:, 9] = np.sin(3 * rows[:, 4] + shift) + 0.5 * rows[:, 9]
     return x, y
 
 
-def wide(key: jax.Array, n: int) -> Pair:
-    """500 features on few rows, each shifted by 0.13."""
-    x, y = gaussian_pair(key, n, 500)
-    return x, y + 0.13
+def lost_mode(rng: Generator, n: int, m: int) -> Samples:
+    """20 unit Gaussians in 16-D, with centres N(0, 4), of which y lacks one."""
+    centres = np.random.default_rng(1).normal(0, 2, (20, 16))
+    x, y = gaussians(rng, n, m, 16)
+    return x + rng.choice(centres, n), y + rng.choice(centres[1:], m)
 
 
-HELD_OUT: dict[str, tuple[Callable, int]] = {
-    sample.__name__: (sample, n)
-    for sample, n in [
-        (wine_mix, 100), (cancer_drift, 100), (diabetes_bias, 150), (digits_dropped, 150),
-        (mnist_blur, 100), (series, 100), (counts, 50), (banana, 100), (rings, 150), (wide, 20),
-    ]
-}  # fmt: skip
+HELD_OUT = [
+    (loose_mass, 20, 20), (blurred, 60, 120), (celsius, 800, 200), (slow_airline, 5000, 5000),
+    (swapped, 300, 100), (capped, 200, 800), (genes, 30, 20), (drift, 100, 300),
+    (phase, 300, 300), (lost_mode, 200, 300),
+]  # fmt: skip

@@ -1,4 +1,4 @@
-"""The adaptive test's power beside five other tests, on the suite and on held-out alternatives."""
+"""The adaptive test's power beside eight other tests, on two suites and held-out alternatives."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,16 +9,22 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 import swjax
-from experiments.adaptive.fuse import mmd_fuse
 from experiments.adaptive.held_out import HELD_OUT
+from experiments.adaptive.joint import JOINT_CHANGES
+from experiments.adaptive.peers import PEERS, Test, forest_test
 from experiments.adaptive.suite import SUITE
-from experiments.rates import plain_power
+from experiments.adaptive.tables import Samples
 from experiments.runner import Run
 
-SCENARIOS = SUITE | HELD_OUT
-MARKS = {
+MEAN = "mean of all"
+# The peers whose cost is quadratic, or has a large factor, sit out the largest alternative.
+LINEAR, LARGEST = ("adaptive", "KS", "forest"), "slow_airline"
+MARKS: dict[str, dict] = {
     "adaptive": {"color": "C3", "marker": "o", "s": 60, "zorder": 3},
-    "MMD-FUSE": {"color": "C0", "marker": "D", "s": 28},
+    "KS": {"color": "C4", "marker": "v", "s": 24},
+    "forest": {"color": "C1", "marker": "^", "s": 28},
+    "FUSE": {"color": "C9", "marker": "D", "s": 22},
+    "FUSE, standardised": {"color": "C0", "marker": "D", "s": 22},
     "sw_test": {"color": "C2", "marker": "s", "s": 24},
     "MMD linear": {"color": "0.6", "marker": "|"},
     "MMD Gaussian": {"color": "0.6", "marker": "+"},
@@ -26,29 +32,45 @@ MARKS = {
 }
 
 
-TESTS: dict[str, Callable] = {
-    "adaptive": swjax.adaptive_test,
-    "MMD-FUSE": mmd_fuse,
-    "sw_test": swjax.sw_test,
-    **{
-        f"MMD {kernel}": partial(swjax.mmd_test, kernel=kernel.lower())
-        for kernel in ("linear", "Gaussian", "Laplace")
+def _from_key(sample: Callable, rng: np.random.Generator, n: int) -> Samples:
+    return jax.device_get(sample(jax.random.key(rng.integers(2**31)), n))
+
+
+def _with_sizes(alternatives: list) -> dict[str, Callable]:
+    return {sample.__name__: partial(sample, n=n, m=m) for sample, n, m in alternatives}
+
+
+GROUPS: dict[str, dict[str, Callable]] = {
+    "Location, scale and shape": {
+        sample.__name__: partial(_from_key, jax.jit(sample, static_argnums=1), n=n)
+        for sample, n in SUITE
     },
+    "Joint changes and real tables": _with_sizes(JOINT_CHANGES),
+    "Held out from the design": _with_sizes(HELD_OUT),
 }
+SCENARIOS = {name: sample for group in GROUPS.values() for name, sample in group.items()}
+
+
+def adaptive(key: jax.Array, x: np.ndarray, y: np.ndarray) -> float:
+    return float(swjax.adaptive_test(key, x, y).pvalue)
 
 
 def rate(key: jax.Array, scenario: str, test: str, trials: int) -> float:
-    """Every test runs at its own defaults."""
-    sample, n = SCENARIOS[scenario]
-    return plain_power(key, sample, TESTS[test], n, trials)["rate"]
+    """Every test runs at its own defaults, and trial i has the same data for each."""
+    rng, sample = np.random.default_rng(jax.random.key_data(key).tolist()), SCENARIOS[scenario]
+    tests: dict[str, Test] = {"adaptive": adaptive, **PEERS}
+    if test == "forest":
+        tests[test] = forest_test(map(sample, rng.spawn(max(trials // 2, 2))))
+    pvalues = [tests[test](trial_key, *sample(rng)) for trial_key in jax.random.split(key, trials)]
+    return float(np.mean(np.array(pvalues) <= 0.05))
 
 
 def draw(ax: Axes, rates: dict[str, dict[str, float]]) -> None:
     """One row for each scenario, from the adaptive test's largest lead to its largest loss."""
-    rows = sorted((name for name in rates if name != "mean of all"), key=lambda s: -lead(rates[s]))
-    rows.append("mean of all")
-    for test in rates["mean of all"]:
-        ax.scatter([rates[name][test] for name in rows], rows, label=test, **MARKS[test])  # type: ignore[arg-type]
+    rows = [*sorted((name for name in rates if name != MEAN), key=lambda s: -lead(rates[s])), MEAN]
+    for test in rates[MEAN]:
+        powers = [rates[name].get(test, np.nan) for name in rows]
+        ax.scatter(powers, rows, label=test, **MARKS[test])
     ax.axhline(len(rows) - 1.5, color="0.2", linewidth=0.8)
     ax.set(xlim=(0, 1.02), xlabel="power at α = 0.05")
     ax.grid(axis="y", color="0.92")
@@ -57,27 +79,29 @@ def draw(ax: Axes, rates: dict[str, dict[str, float]]) -> None:
 
 
 def lead(rates: dict[str, float]) -> float:
-    return rates.get("adaptive", 0) - max(r for test, r in rates.items() if test != "adaptive")
+    return rates["adaptive"] - max(r for test, r in rates.items() if test != "adaptive")
 
 
 def main(run: Run) -> None:
-    tests = run.choose(
-        dict.fromkeys(TESTS, 100) | {"adaptive": 300}, quick={"adaptive": 2, "MMD-FUSE": 2}
+    tests = dict.fromkeys(MARKS, 60) | {"adaptive": 200}
+    tests = run.choose(tests, quick=dict.fromkeys((*LINEAR, "FUSE, standardised"), 2))
+    groups = run.choose(
+        {title: list(group) for title, group in GROUPS.items()}, quick={"Quick": ["loose_mass"]}
     )
-    groups = {"The suite": list(SUITE), "Held out from the design": list(HELD_OUT)}
-    groups = run.choose(groups, quick={"The suite": ["cov"]})
-    figure, summary = Figure(figsize=(10, 5.2), layout="constrained"), {}
-    for ax, (title, names) in zip(figure.subplots(1, 2), groups.items(), strict=False):
+    figure, summary = Figure(figsize=(13, 5.2), layout="constrained"), {}
+    for ax, (title, names) in zip(figure.subplots(1, 3), groups.items(), strict=False):
         rates = {
             name: {
                 test: run.cell(rate, scenario=name, test=test, trials=count)
                 for test, count in tests.items()
+                if test in LINEAR or name != LARGEST
             }
             for name in names
         }
-        rates["mean of all"] = {t: float(np.mean([rates[s][t] for s in names])) for t in tests}
+        shared = [rates[name] for name in names if name != LARGEST]
+        rates[MEAN] = {test: float(np.mean([row[test] for row in shared])) for test in tests}
         draw(ax, rates)
         ax.set_title(title)
         summary[title] = rates
-    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=6)
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=9)
     run.finish(figure, summary)

@@ -4,8 +4,6 @@ cov, ball, mnist and mean are from Tran and Schreuder (2026), and blob from Liu 
 four and the perturbed uniforms follow Biggs, Schrab and Gretton (2023).
 """
 
-from collections.abc import Callable
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -109,12 +107,8 @@ def binary(key: jax.Array, n: int) -> Pair:
     return x < 0.2, y < np.where(np.arange(50) < 5, 0.36, 0.2)
 
 
-# Each sampler with its n = m.
-SUITE: dict[str, tuple[Callable, int]] = {
-    sample.__name__: (sample, n)
-    for sample, n in [
-        (cov, 20), (cov_rot, 20), (ball, 100), (mnist, 80), (mean, 70), (mean_rot, 70),
-        (blob, 200), (four, 200), (pert1, 200), (pert2, 200), (corr, 100), (cauchy, 100),
-        (tails, 100), (scale, 50), (units, 100), (contam, 150), (lowrank, 100), (binary, 100),
-    ]
-}  # fmt: skip
+SUITE = [
+    (cov, 20), (cov_rot, 20), (ball, 100), (mnist, 80), (mean, 70), (mean_rot, 70),
+    (blob, 200), (four, 200), (pert1, 200), (pert2, 200), (corr, 100), (cauchy, 100),
+    (tails, 100), (scale, 50), (units, 100), (contam, 150), (lowrank, 100), (binary, 100),
+]  # fmt: skip
