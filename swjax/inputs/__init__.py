@@ -22,6 +22,8 @@ from swjax.inputs.containers import (
     read_column,
     read_entries,
 )
+from swjax.inputs.encoding import Tables, read_tables
+from swjax.inputs.features import Features
 from swjax.inputs.pair import Pair, pair_samples
 from swjax.inputs.pool import Pool, capacity_for, pad_rows, pool_pair, pool_samples, size_class
 from swjax.inputs.precision import as_result, is_plain, on_host, working_in
@@ -30,9 +32,11 @@ from swjax.inputs.samples import Sample, read_sample, read_samples, require_fini
 __all__ = [
     "MOST_VALUES",
     "Data",
+    "Features",
     "Pair",
     "Pool",
     "Sample",
+    "Tables",
     "as_result",
     "capacity_for",
     "check_choice",
@@ -58,6 +62,7 @@ __all__ = [
     "read_entries",
     "read_sample",
     "read_samples",
+    "read_tables",
     "require",
     "require_finite",
     "size_class",

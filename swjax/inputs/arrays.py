@@ -16,6 +16,7 @@ from swjax.numerics import is_traced
 
 MAX_VALUES = 2**28
 LARGEST_EXACT_INTEGER = 2**53  # in float64
+TAKE_TABLES = "adaptive_test, compare, feature_tests and separability"
 
 _REAL_TYPES = (numbers.Real, decimal.Decimal, np.bool_)
 _ROW_TYPES = (list, tuple, np.ndarray, jax.Array)

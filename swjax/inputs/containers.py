@@ -11,6 +11,7 @@ import numpy as np
 
 from swjax.inputs import frames
 from swjax.inputs.arrays import (
+    TAKE_TABLES,
     NotNumericError,
     as_host_array,
     is_missing,
@@ -144,17 +145,17 @@ def read_blocks(name: str, opened: Any, drop: Collection[Hashable] = ()) -> list
     if isinstance(opened, nw.DataFrame) and not drop and frames.has_one_float_type(opened):
         return [Block(read_stored(name, opened.to_numpy()), column_names(opened))]
     if not isinstance(opened, nw.DataFrame | dict):
-        return [Block(_read_part(name, opened), None)]
+        return [Block(read_part(name, opened), None)]
     blocks, refused = [], []
-    for column, part in _leaves(name, opened, drop):
+    for column, part in leaves(name, opened, drop):
         try:
-            blocks.append(_name_features(column, _read_part(f"Column {column!r} of {name}", part)))
+            blocks.append(_name_features(column, read_part(f"Column {column!r} of {name}", part)))
         except NotNumericError:
             refused.append(column)
     if refused:
         raise ValueError(
-            f"{name} has non-numeric columns: {list_names(refused)}. "
-            "Drop or convert them: one-hot encode categories and text."
+            f"{name} has non-numeric columns: {list_names(refused)}. Categories, text and dates "
+            f"have no distances. {TAKE_TABLES} take them; or drop or one-hot encode them."
         )
     if not blocks:
         raise ValueError(f"{name} is empty: it has no columns of features.")
@@ -165,19 +166,20 @@ def _is_plain_array(data: Data) -> bool:
     return (isinstance(data, np.ndarray) and not data.dtype.names) or isinstance(data, jax.Array)
 
 
-def _leaves(name: str, table: Any, drop: Collection[Hashable]) -> Iterator[tuple[Hashable, Any]]:
+def leaves(name: str, table: Any, drop: Collection[Hashable]) -> Iterator[tuple[Hashable, Any]]:
     """The columns of a table, with the fields of a struct ``s`` named as ``s.field``."""
     for column, part in (columns_of(name, table) or {}).items():
         if column in drop:
             continue
         part = open_container(name, collect(name, part))
         if isinstance(part, nw.DataFrame | dict):
-            yield from ((f"{column}.{field}", leaf) for field, leaf in _leaves(name, part, ()))
+            yield from ((f"{column}.{field}", leaf) for field, leaf in leaves(name, part, ()))
         else:
             yield column, part
 
 
-def _read_part(name: str, part: Any) -> Any:
+def read_part(name: str, part: Any) -> Any:
+    """An opened container without names, as ``read_stored`` gives it."""
     read = frames.read_numbers if isinstance(part, nw.Series) else read_stored
     return read(name, part)
 

@@ -9,7 +9,7 @@ import numpy as np
 from narwhals.exceptions import DuplicateError
 from narwhals.stable.v2.dependencies import get_pandas, get_pyarrow
 
-from swjax.inputs.arrays import NotNumericError, may_have_rounded, read_stored
+from swjax.inputs.arrays import TAKE_TABLES, NotNumericError, may_have_rounded, read_stored
 
 Frame: TypeAlias = nw.DataFrame[Any] | nw.LazyFrame[Any]
 Series: TypeAlias = nw.Series[Any]
@@ -62,7 +62,8 @@ def refuse_categories(name: str, dtype: Any) -> None:
     """Refuse a categorical type, which NumPy would read as numbers if its labels are."""
     if isinstance(dtype, nw.Categorical | nw.Enum):
         raise NotNumericError(
-            f"{name} holds categories, whose codes are not magnitudes: one-hot encode them."
+            f"{name} holds categories, whose codes are not magnitudes. {TAKE_TABLES} take them "
+            "as a table's column; or one-hot encode them."
         )
 
 

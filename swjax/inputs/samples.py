@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.inputs.arrays import LARGEST_EXACT_INTEGER, require_size
+from swjax.inputs.arrays import LARGEST_EXACT_INTEGER, TAKE_TABLES, require_size
 from swjax.inputs.containers import Block, Data, list_names, measure, open_container, read_blocks
 from swjax.inputs.tables import canonical, require_distinct
 from swjax.numerics import default_float
@@ -58,13 +58,13 @@ def read_samples(
     drop = set(map(canonical, drop))
     opened = {name: open_container(name, data) for name, data in named.items()}
     shapes = {name: measure(name, data, drop) for name, data in opened.items()}
-    _require_within_limits(shapes, max_rows, advice)
+    require_within_limits(shapes, max_rows, advice)
     samples, row_shapes = {}, {}
     for name, data in opened.items():
         blocks = read_blocks(name, data, drop)
         shapes[name] = _shape_of_blocks(name, blocks)
         # Lists in a column, and containers without a shape, show their size only once read.
-        _require_within_limits(shapes, max_rows, advice)
+        require_within_limits(shapes, max_rows, advice)
         samples[name] = _join(name, blocks)
         row_shapes[name] = tuple(length for length in shapes[name][1:] if length > 1)
     samples = _align(samples)
@@ -79,9 +79,12 @@ def require_finite(name: str, sample: Sample, marked: np.ndarray | None = None) 
         finite[~np.asarray(marked, bool)] = True
     if not finite.all():
         row, column = divmod(int(finite.argmin()), finite.shape[1])
+        advice = f"If it is missing, {TAKE_TABLES} take data frames with gaps, and test those too."
+        if np.isinf(sample.high[row, column]):
+            advice = "Replace infinities with finite or missing values."
         raise ValueError(
             f"{name} has a missing, NaN or infinite value in row {row}, column "
-            f"{sample.names[column] if sample.names else column!r}. Drop or impute such rows."
+            f"{sample.names[column] if sample.names else column!r}. {advice}"
         )
 
 
@@ -94,7 +97,8 @@ def read_sample(data: Data, name: str = "x") -> Any:
     return np.add(sample.high, sample.low, dtype=np.float64)
 
 
-def _require_within_limits(shapes: dict[str, tuple[int, ...]], max_rows: int, advice: str) -> None:
+def require_within_limits(shapes: dict[str, tuple[int, ...]], max_rows: int, advice: str) -> None:
+    """Refuse samples of these shapes if they have too many rows or values."""
     rows = sum(shape[0] for shape in shapes.values() if shape)
     if rows > max_rows:
         raise ValueError(

@@ -7,8 +7,10 @@ import numpy as np
 
 from swjax.inputs import (
     Data,
+    Features,
     Pair,
     Pool,
+    Tables,
     capacity_for,
     check_count,
     check_key,
@@ -19,6 +21,7 @@ from swjax.inputs import (
     pair_samples,
     pool_pair,
     read_samples,
+    read_tables,
     require,
 )
 from swjax.numerics import is_traced
@@ -58,6 +61,7 @@ class Plan(NamedTuple):
         listed: Whether they are so few that all are used.
         valid: False if anything traced was bad.
         plain: Whether the call runs now, and not under the caller's ``jit`` or ``vmap``.
+        features: What the pair's columns stand for, if the test takes whole tables.
     """
 
     key: jax.Array
@@ -73,6 +77,7 @@ class Plan(NamedTuple):
     stop_after: int | None
     valid: Any
     plain: bool
+    features: Features | None = None
 
     @property
     def scheme(self) -> Scheme:
@@ -119,6 +124,7 @@ def plan_test(
     two_sided: bool = True,
     max_rows: int = MOST_ROWS,
     advice: str = "",
+    tables: bool = False,
 ) -> Plan:
     """Check what every test takes.
 
@@ -126,16 +132,21 @@ def plan_test(
         others: The test's own arguments that may be traced.
         two_sided: Whether the statistic stays the same when x and y are swapped.
         max_rows, advice: The test's limit, and what to do beyond it.
+        tables: Whether to encode text, dates and missing values, which are otherwise refused.
     """
     key, design, alpha = check_key(key), check_design(design), check_probability("alpha", alpha)
     num_permutations = check_count("num_permutations", num_permutations)
     stop_after = None if stop_after is None else check_count("stop_after", stop_after)
     x, y = collect("x", x), collect("y", y)
     columns, design = design.columns(), with_columns_read(design, x, y)
-    samples = read_samples({"x": x, "y": y}, drop=columns, max_rows=max_rows, advice=advice)
-    sizes = len(samples[0].high), len(samples[1].high)
-    grouping = read_grouping(design, sizes)
-    pair = pair_samples(samples, marked=grouping.where, settle_rounding=True)
+    read = read_tables if tables else read_samples
+    samples = read({"x": x, "y": y}, drop=columns, max_rows=max_rows, advice=advice)
+    n, m = samples.sizes if isinstance(samples, Tables) else (len(s.high) for s in samples)
+    sizes, grouping = (n, m), read_grouping(design, (n, m))
+    if isinstance(samples, Tables):
+        pair, features = samples.encode(grouping.where)
+    else:
+        pair, features = pair_samples(samples, marked=grouping.where, settle_rounding=True), None
     valid = pair.valid
     if design.serial:
         keep, long_enough = thinned(pair, sizes[0], bool(design.paired))
@@ -146,11 +157,12 @@ def plan_test(
         kept = kept[pair.real]
         pair = pair._replace(rows=pair.rows[kept], in_x=pair.in_x[kept], in_y=pair.in_y[kept])
         grouping = jax.tree.map(lambda entries: entries[kept], grouping)
+        features = features and features.take(kept)
     layout, sound = lay_out_design(grouping, pair.in_x, pair.in_y)
     plain = is_plain(key, pair.rows, layout, alpha, others)
     plan = Plan(
         key, pair, sizes, kept, design, layout, None, None, alpha, num_permutations, stop_after,
-        valid & sound, plain,
+        valid & sound, plain, features,
     )  # fmt: skip
     plan = plan.with_layout(layout, two_sided)
     return plan._replace(valid=plan.valid & _check_axes(plan, two_sided))
@@ -179,7 +191,7 @@ def _check_units(plan: Plan, two_sided: bool) -> Any:
 
 def _check_axes(plan: Plan, two_sided: bool) -> Any:
     """A few very long rows that can never reject are most likely not observations at all."""
-    dim = plan.pair.rows.shape[1]
+    dim = plan.features.is_value.sum() if plan.features else plan.pair.rows.shape[1]
     if dim < 5 * sum(plan.sizes):
         return True
     # A strict alpha alone does not make them so.

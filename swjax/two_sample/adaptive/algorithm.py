@@ -100,8 +100,18 @@ def adaptive_test(
     views = _check_views(views)
     plan = plan_test(
         key, x, y, design, alpha, num_permutations, stop_after,
-        max_rows=MAX_ROWS, advice="Use sw_test, or draw a subsample.",
+        max_rows=MAX_ROWS, advice="Use sw_test, or draw a subsample.", tables=True,
     )  # fmt: skip
+    plan, statistic, columns, units = set_up(plan, views)
+    outcome = run(plan, statistic, columns, units)
+    return as_result(AdaptiveResult(*outcome.result, **_explain(plan, statistic, outcome)))
+
+
+def set_up(
+    plan: Plan, views: Mapping[str, Callable] | None = None
+) -> tuple[Plan, Adaptive, Columns, Any]:
+    """The arguments of ``engine.run``. None but the plan depends on the labels."""
+    views = views or {}
     pairs = [plan.pair, *(_look_through(name, view, plan) for name, view in views.items())]
     for pair in pairs:
         plan = plan._replace(valid=plan.valid & pair.valid)
@@ -111,9 +121,7 @@ def adaptive_test(
     _, stratified, clustered = plan.scheme
     widths = tuple(pair.rows.shape[1] for pair in pairs)
     statistic = Adaptive(widths, tuple(views), stratified, free=not (stratified or clustered))
-    outcome = run(plan, statistic, columns, units[0])
-    result = AdaptiveResult(*outcome.result, **_explain(plan, statistic, outcome))
-    return as_result(result._replace(feature_names=Names(map(str, plan.pair.names or ()))))
+    return plan, statistic, columns, units[0]
 
 
 def _check_views(views: Any) -> Mapping[str, Callable]:
@@ -135,7 +143,8 @@ def _look_through(name: str, view: Callable, plan: Plan) -> Pair:
     # Rows that a traced mask leaves out cannot be dropped, so real ones stand in for them.
     order = order[xp.arange(size) % xp.maximum(pair.real.sum(), 1)]
     called = f"The output of view {name!r}, on the shuffled rows,"
-    (values,) = read_samples({called: view(xp.asarray(pair.given)[order])})
+    given = plan.features.as_numbers(pair) if plan.features else pair.given
+    (values,) = read_samples({called: view(xp.asarray(given)[order])})
     if len(values.high) != size:
         raise ValueError(f"View {name!r} must return {size} rows, not {len(values.high)}.")
     viewed = pair_samples([values], [called], settle_rounding=True)
@@ -148,7 +157,7 @@ def _look_through(name: str, view: Callable, plan: Plan) -> Pair:
 def _explain(plan: Plan, statistic: Adaptive, outcome: Outcome) -> dict[str, Any]:
     """The fields of the result that say what differs."""
     result, state, source, found, seen = outcome
-    assert found.maxima is not None
+    assert found.maxima is not None and plan.features is not None
     details, dim = found.details, statistic.widths[0]
     lines = telling_lines(state, details, seen.sum(dtype=np.int32), statistic)
     size = len(source.order)
@@ -169,7 +178,7 @@ def _explain(plan: Plan, statistic: Adaptive, outcome: Outcome) -> dict[str, Any
         return xp.split(if_valid(xp.where(place < 0, xp.nan, pooled[place])), [plan.sizes[0]])
 
     by_name = adjusted_pvalues(details.by_name, found.maxima[0], seen, found.error, result.pvalue)
-    scores = details.by_column[:dim]
+    scores = plan.features.largest(details.by_column[:dim])
     x_scores, y_scores = by_sample(row_scores(lines, in_x, real, share, fold))
     x_slice, y_slice = by_sample(lines.lines[0])
     return {
@@ -181,4 +190,5 @@ def _explain(plan: Plan, statistic: Adaptive, outcome: Outcome) -> dict[str, Any
         "x_slice": x_slice,
         "y_slice": y_slice,
         "slice_view": lines.kind,
+        "feature_names": Names(map(str, plan.features.names or ())),
     }
