@@ -69,8 +69,10 @@ def count_ones(words: jax.Array) -> jax.Array:
     return jax.lax.population_count(words).astype(np.int32)
 
 
-def take(table: jax.Array, index: jax.Array) -> jax.Array:
+def take(table: Any, index: Any) -> Any:
     """``table[index]`` for an index known to be in range, without NumPy's wrapping and checks."""
+    if isinstance(table, np.ndarray) and isinstance(index, np.ndarray):
+        return table[index]
     kept = tuple(range(index.ndim, index.ndim + table.ndim - 1))
     numbers = jax.lax.GatherDimensionNumbers(kept, (0,), (0,))
     sizes = (1, *table.shape[1:])

@@ -1,7 +1,7 @@
 """Floating-point operations that every part of swjax must do in the same way."""
 
 from collections.abc import Callable
-from functools import partial, wraps
+from functools import cache, wraps
 from types import ModuleType
 from typing import Any, ParamSpec, TypeVar
 
@@ -12,8 +12,12 @@ import numpy as np
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-# GPUs and TPUs multiply with 10 or 7 bits by default, which cannot tell 4096 from 4097.
-matmul = partial(jnp.matmul, precision="highest")
+
+def matmul(a: Any, b: Any) -> Any:
+    """``a @ b``. GPUs and TPUs default to 10 or 7 bits, which cannot tell 4096 from 4097."""
+    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
+        return a @ b
+    return jnp.matmul(a, b, precision="highest")
 
 
 def default_float() -> np.dtype:
@@ -23,9 +27,12 @@ def default_float() -> np.dtype:
 
 def is_traced(*values: Any) -> bool:
     """Whether any of the values is known only when a compiled function runs."""
-    return any(
-        issubclass(kind, jax.core.Tracer) for kind in set(map(type, jax.tree.leaves(values)))
-    )
+    return any(map(_is_tracer_type, map(type, jax.tree_util.tree_leaves(values))))
+
+
+@cache
+def _is_tracer_type(kind: type) -> bool:
+    return issubclass(kind, jax.core.Tracer)
 
 
 def namespace(*values: Any) -> ModuleType:

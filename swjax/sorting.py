@@ -93,3 +93,12 @@ def normal_scores(ordered: Any, order: Any) -> Any:
     lower = (jax.scipy.special.ndtri if xp is jnp else scipy.special.ndtri)(shares)
     table = xp.where(from_end < 0, 0, lower * xp.sign(count - 1 - twice_rank))
     return unsort(table.astype(ordered.dtype)[first + last], order)
+
+
+def top_places(values: Any, count: int) -> Any:
+    """The flat positions of up to ``count`` of the largest values, largest first."""
+    flat, count = values.ravel(), min(count, values.size)
+    if is_traced(flat):
+        return jax.lax.top_k(flat, count)[1]
+    places = np.argpartition(-flat, count - 1)[:count]
+    return places[np.argsort(-flat[places])].astype(np.int32)

@@ -22,7 +22,7 @@ from swjax.inputs.containers import (
     read_column,
     read_entries,
 )
-from swjax.inputs.encoding import Tables, read_tables
+from swjax.inputs.encoding import Tables, read_numbers, read_tables
 from swjax.inputs.features import Features
 from swjax.inputs.pair import Pair, pair_samples
 from swjax.inputs.pool import Pool, capacity_for, pad_rows, pool_pair, pool_samples, size_class
@@ -60,6 +60,7 @@ __all__ = [
     "read_array",
     "read_column",
     "read_entries",
+    "read_numbers",
     "read_sample",
     "read_samples",
     "read_tables",

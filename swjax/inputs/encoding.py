@@ -17,7 +17,7 @@ from swjax.inputs.categories import encode_category
 from swjax.inputs.containers import Data, collect, leaves, measure, open_container
 from swjax.inputs.features import Features
 from swjax.inputs.frames import has_one_float_type
-from swjax.inputs.kinds import Column, Kind, of_one_kind, read_any
+from swjax.inputs.kinds import Column, of_one_kind, read_any
 from swjax.inputs.pair import Pair, pair_samples
 from swjax.inputs.samples import (
     MAX_ROWS,
@@ -137,18 +137,25 @@ def read_tables(
             if column.levels or column.kind == "date":
                 raise ValueError(f"Column {name!r} is not numeric, so both samples must be tables.")
     opened |= {name: {c: column.values for c, column in t.items()} for name, t in columns.items()}
-    samples = read_samples(opened, drop=drop, max_rows=max_rows, advice=advice)
+    read = read_numbers(opened, drop=drop, max_rows=max_rows, advice=advice)._replace(strict=strict)
+    if not first:
+        return read
+    widths = [math.prod(column.values.shape[1:]) for column in first.values()]
+    features = read.features._replace(
+        names=tuple(first),
+        kinds=tuple(column.kind for column in first.values()),
+        owners=np.repeat(np.arange(len(first)), widths),
+        levels={j: c.levels for j, c in enumerate(first.values()) if c.kind == "category"},
+    )
+    return read._replace(features=features)
 
+
+def read_numbers(named: Mapping[str, Data], **options: Any) -> Tables:
+    """``read_samples`` in the same form. Every column is a feature, and none may have gaps."""
+    samples = read_samples(named, **options)
     names, dim = samples[0].names or samples[-1].names, samples[0].high.shape[1]
-    kinds: tuple[Kind, ...] = ("number",) * dim
-    owners = np.arange(dim)
-    if first:
-        names, kinds = tuple(first), tuple(column.kind for column in first.values())
-        widths = [math.prod(column.values.shape[1:]) for column in first.values()]
-        owners = np.repeat(np.arange(len(first)), widths)
-    levels = {j: c.levels for j, c in enumerate(first.values()) if c.kind == "category"}
-    features = Features(names, kinds, owners, np.ones(dim, bool), {}, {}, levels)
-    return Tables(dict(zip(named, samples, strict=True)), features, strict)
+    features = Features(names, ("number",) * dim, np.arange(dim), np.ones(dim, bool), {}, {}, {})
+    return Tables(dict(zip(named, samples, strict=True)), features, frozenset(named))
 
 
 def _may_have_gaps(opened: Any) -> bool:

@@ -36,6 +36,24 @@ class Features(NamedTuple):
         gaps, codes = jax.tree.map(lambda by_row: by_row[rows], (self.gaps, self.codes))
         return self._replace(gaps=gaps, codes=codes)
 
+    def shares(self) -> np.ndarray:
+        """(D,) weights that give every feature the same total, and padding none."""
+        widths = np.bincount(self.owners + 1)[self.owners + 1]
+        return (self.owners >= 0) / (widths * len(self.kinds))
+
+    def families(self) -> np.ndarray:
+        """(D,) ids, which are shared by the columns that encode one value, and by padding."""
+        in_vector = np.array([kind == "vector" for kind in self.kinds])[self.owners]
+        return np.where(self.is_value & in_vector, -2 - np.arange(len(self.owners)), self.owners)
+
+    def filled(self, columns: slice, size: int) -> np.ndarray:
+        """(columns, N) where these columns hold a stand-in for a missing number."""
+        owners, is_value = self.owners[columns], self.is_value[columns]
+        filled = np.zeros((len(owners), size), bool)
+        for feature in self.gaps.keys() & owners.tolist():
+            filled[(owners == feature) & is_value] = self.gaps[feature]
+        return filled
+
     def largest(self, by_column: Any) -> Any:
         """(F, ...) the largest of each feature's (D, ...) values."""
         owners, count = self.owners[self.owners >= 0], len(self.kinds)
@@ -45,20 +63,6 @@ class Features(NamedTuple):
         if is_traced(by_column):
             return jax.ops.segment_max(by_column, owners, count, indices_are_sorted=True)
         return np.maximum.reduceat(np.asarray(by_column), np.searchsorted(owners, range(count)))
-
-    def values(self, pair: Pair, feature: int) -> np.ndarray:
-        """One feature in the user's units, or a category's codes, with NaN where it is missing.
-
-        The shape is (N, k) for a vector, and otherwise (N,).
-        """
-        if feature in self.codes:
-            values = self.codes[feature].astype(float)
-        else:
-            own = np.flatnonzero((self.owners == feature) & self.is_value)
-            own = own if self.kinds[feature] == "vector" else own[0]
-            values = pair.rows[:, own] + pair.offset[own]
-        values[self.gaps.get(feature, slice(0))] = np.nan
-        return values
 
     def as_numbers(self, pair: Pair) -> Any:
         """The table's own columns in order, with gaps filled and categories as their codes."""

@@ -124,7 +124,7 @@ def on_host(tree: Any) -> Any:
     def fetch(leaf: Any) -> Any:
         if not isinstance(leaf, jax.Array) or is_traced(leaf):
             return leaf
-        if jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
+        if not isinstance(leaf.dtype, np.dtype):  # a key
             words: Any = np.asarray(jax.random.key_data(leaf))
             return jax.random.wrap_key_data(words, impl=jax.random.key_impl(leaf))
         return np.asarray(leaf)

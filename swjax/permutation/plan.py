@@ -10,7 +10,6 @@ from swjax.inputs import (
     Features,
     Pair,
     Pool,
-    Tables,
     capacity_for,
     check_count,
     check_key,
@@ -18,9 +17,8 @@ from swjax.inputs import (
     check_probability,
     collect,
     is_plain,
-    pair_samples,
     pool_pair,
-    read_samples,
+    read_numbers,
     read_tables,
     require,
 )
@@ -49,6 +47,10 @@ class Scheme(NamedTuple):
     stratified: bool
     clustered: bool
 
+    @property
+    def free(self) -> bool:
+        return not (self.stratified or self.clustered)
+
 
 class Plan(NamedTuple):
     """A test's checked arguments.
@@ -61,7 +63,7 @@ class Plan(NamedTuple):
         listed: Whether they are so few that all are used.
         valid: False if anything traced was bad.
         plain: Whether the call runs now, and not under the caller's ``jit`` or ``vmap``.
-        features: What the pair's columns stand for, if the test takes whole tables.
+        features: What the pair's columns stand for.
     """
 
     key: jax.Array
@@ -77,7 +79,7 @@ class Plan(NamedTuple):
     stop_after: int | None
     valid: Any
     plain: bool
-    features: Features | None = None
+    features: Features
 
     @property
     def scheme(self) -> Scheme:
@@ -139,14 +141,11 @@ def plan_test(
     stop_after = None if stop_after is None else check_count("stop_after", stop_after)
     x, y = collect("x", x), collect("y", y)
     columns, design = design.columns(), with_columns_read(design, x, y)
-    read = read_tables if tables else read_samples
+    read = read_tables if tables else read_numbers
     samples = read({"x": x, "y": y}, drop=columns, max_rows=max_rows, advice=advice)
-    n, m = samples.sizes if isinstance(samples, Tables) else (len(s.high) for s in samples)
-    sizes, grouping = (n, m), read_grouping(design, (n, m))
-    if isinstance(samples, Tables):
-        pair, features = samples.encode(grouping.where)
-    else:
-        pair, features = pair_samples(samples, marked=grouping.where, settle_rounding=True), None
+    sizes = samples.sizes[0], samples.sizes[1]
+    grouping = read_grouping(design, sizes)
+    pair, features = samples.encode(grouping.where)
     valid = pair.valid
     if design.serial:
         keep, long_enough = thinned(pair, sizes[0], bool(design.paired))
@@ -157,7 +156,7 @@ def plan_test(
         kept = kept[pair.real]
         pair = pair._replace(rows=pair.rows[kept], in_x=pair.in_x[kept], in_y=pair.in_y[kept])
         grouping = jax.tree.map(lambda entries: entries[kept], grouping)
-        features = features and features.take(kept)
+        features = features.take(kept)
     layout, sound = lay_out_design(grouping, pair.in_x, pair.in_y)
     plain = is_plain(key, pair.rows, layout, alpha, others)
     plan = Plan(
@@ -191,7 +190,7 @@ def _check_units(plan: Plan, two_sided: bool) -> Any:
 
 def _check_axes(plan: Plan, two_sided: bool) -> Any:
     """A few very long rows that can never reject are most likely not observations at all."""
-    dim = plan.features.is_value.sum() if plan.features else plan.pair.rows.shape[1]
+    dim = plan.features.is_value.sum()
     if dim < 5 * sum(plan.sizes):
         return True
     # A strict alpha alone does not make them so.

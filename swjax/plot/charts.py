@@ -18,13 +18,18 @@ def null_distribution(result: Any, ax: Axes | None = None) -> Axes:
     null = np.asarray(result.null_distribution, np.float64)
     if null.ndim != 1:
         raise ValueError(f"result holds a batch of tests, of shape {null.shape[:-1]}; pass one.")
-    if not np.isfinite(null).all():
+    null, statistic = null[~np.isnan(null)], float(result.statistic)  # NaN follows an early stop
+    if not (len(null) and np.isfinite(null).all()):
         raise ValueError("result has NaN or infinite statistics, so there is nothing to draw.")
     ax = ax or plt.subplots(layout="constrained")[1]
     ax.hist(null, bins=40, color="0.7", label="permuted")
     ax.axvline(float(result.critical_value), color="0.2", linestyle="--", label="critical value")
-    observed = f"observed, p = {float(result.pvalue):.3g}"
-    ax.axvline(float(result.statistic), color="C3", linewidth=2, label=observed)
+    observed, (low, high) = f"observed, p = {float(result.pvalue):.3g}", ax.get_xlim()
+    if statistic < 2 * high - low:
+        ax.axvline(statistic, color="C3", linewidth=2, label=observed)
+    else:  # an axis that reached it would squeeze the histogram into a line
+        label, edge = f"{observed},\nfar right at {statistic:.3g}", ax.transAxes
+        ax.plot(0.98, 0.5, ">", color="C3", markersize=10, transform=edge, label=label)
     ax.set(xlabel="statistic", ylabel="splits")
     ax.legend()
     return ax

@@ -1,24 +1,23 @@
-"""From the gaps between two samples' means to evidence that compares across views.
+"""From the gaps between two samples' means to evidence that adds up across slices and views.
 
-The scales come from the pooled rows and from pilot splits, never from the splits that are ranked.
-So the statistic is one fixed function of the labels, and a run may stop at any split.
+Evidence is roughly a Bayes factor: about 1 on average under the null, whatever the slices' number
+and correlation. Its scales come from the pooled rows and from pilot splits, never from the splits
+that are ranked. So the statistic is one fixed function of the labels, and may stop at any split.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from swjax.numerics import matmul
 
 PILOT = 256
 FOLDS = 8
 TIE = 1e-3
-"""Statistics on the scale of a log p-value that are this close count as tied."""
+"""Statistics on the scale of log evidence that are this close count as tied."""
 
-_SOFTNESS = 2 * 2**0.5  # "few" takes a soft maximum of squared z-scores over this
-_BANDWIDTH = 0.3  # of the pilot's smoothed tail, in its standard deviations
+_SIGNAL = 0.9  # the share of a changed slice's variance that is the change: z-scores of about 3
 
 
 class Sums(NamedTuple):
@@ -26,7 +25,7 @@ class Sums(NamedTuple):
 
     Attributes:
         products: (slices, columns) the slice times each column of ``label_columns``.
-        powers: (2, slices) its square and its cube.
+        powers: (3, slices) its square, its cube and its fourth power.
     """
 
     products: jax.Array
@@ -34,9 +33,62 @@ class Sums(NamedTuple):
 
     def plus(self, slices: jax.Array, columns: jax.Array) -> "Sums":
         """With some more rows: (slices, rows) values and their (rows, columns) labels."""
-        squares = slices * slices * columns[:, -1]
-        powers = jnp.stack([squares.sum(axis=1), (squares * slices).sum(axis=1)])
+        powers = powers_of(slices * columns[:, -1])
         return Sums(self.products + matmul(slices, columns), self.powers + powers)
+
+
+def powers_of(slices: jax.Array) -> jax.Array:
+    squares = slices * slices
+    return jnp.stack([squares, squares * slices, squares * squares]).sum(axis=-1)
+
+
+class Scales(NamedTuple):
+    """How the gap on each slice varies over splits. Each field is (slices, 1).
+
+    Attributes:
+        precision: One over its variance, or 0 if the slice cannot vary.
+        skew: Its skewness over its standard deviation.
+        sparsity: One over the number of rows that make it up, where the sizes are about equal.
+    """
+
+    precision: jax.Array
+    skew: jax.Array
+    sparsity: jax.Array
+
+    def squared_scores(self, gaps: jax.Array) -> jax.Array:
+        """Squared z-scores, bent towards the exact tail of a slice that few rows fill.
+
+        That tail is long on the side of the smaller sample, as in Bernstein's inequality. At
+        equal sizes it is short: k rows all fall in x with chance 2**-k, and not exp(-k / 2).
+        """
+        squares = gaps**2 * self.precision
+        filled = jnp.minimum(squares * self.sparsity, 1)
+        gain = 1 + filled * (1 / 6 + 0.22 * filled)
+        return squares * gain / (1 + jnp.maximum(self.skew * gaps, 0) / 3)
+
+
+def measure_scales(
+    total: jax.Array, powers: jax.Array, count: jax.Array, share: jax.Array, pilot: Any
+) -> Scales:
+    """From the slices' sums and ``powers_of``, when ``share`` of ``count`` rows are in x.
+
+    The variance is that of the (slices, splits) ``pilot`` gaps, or if None the one for free rows.
+    """
+    mean, (squares, cubes, fourths) = total / count, powers[..., None]
+    spread, balance = squares - count * mean**2, share * (1 - share)
+    if pilot is None:
+        variance = spread * balance * count / (count - 1)
+    else:
+        variance = jnp.mean(pilot**2, axis=1, keepdims=True)
+    varies = (spread > 1e-4 * squares + 1e-12) & (variance > 1e-8 * squares * balance)
+    third = cubes - 3 * mean * squares + 2 * count * mean**3
+    fourth = fourths - 4 * mean * cubes + 6 * mean**2 * squares - 3 * count * mean**4
+    precision, per_spread = (jnp.where(varies, 1 / value, 0) for value in (variance, spread))
+    return Scales(
+        precision,
+        skew=third * (1 - 2 * share) * per_spread * precision,
+        sparsity=jnp.maximum(fourth, 0) * per_spread**2 * jnp.maximum(12 * balance - 2, 0),
+    )
 
 
 class Gaps(NamedTuple):
@@ -45,21 +97,11 @@ class Gaps(NamedTuple):
     Attributes:
         gaps: (slices, splits), the pilot first.
         folds: (slices, folds) the parts of the gap under the first split after the pilot.
-        precision: (slices, 1) one over the gap's variance, or 0 if the slice cannot vary.
-        skew: (slices, 1) its skewness over its standard deviation.
     """
 
     gaps: jax.Array
     folds: jax.Array
-    precision: jax.Array
-    skew: jax.Array
-
-    def squared_scores(self) -> jax.Array:
-        """Squared z-scores, lowered on the side of a long tail as in Bernstein's inequality.
-
-        Otherwise a slice that few rows fill would lead by chance, when the sizes are unequal.
-        """
-        return self.gaps**2 * self.precision / (1 + jnp.maximum(self.skew * self.gaps, 0) / 3)
+    scales: Scales
 
 
 def label_columns(in_x: jax.Array, share: jax.Array, fold: jax.Array, real: jax.Array) -> jax.Array:
@@ -73,43 +115,26 @@ def label_columns(in_x: jax.Array, share: jax.Array, fold: jax.Array, real: jax.
 def measure_gaps(
     sums: Sums, n: jax.Array, count: jax.Array, expected: jax.Array, free: bool
 ) -> Gaps:
-    """For splits with ``n`` of ``count`` rows in x, and ``expected`` on average.
-
-    The variance is exact for ``free`` rows, and otherwise the pilot's.
-    """
-    products, (squares, cubes) = sums.products, sums.powers[..., None]
-    mean, share = products[:, -1:] / count, expected / count
-    gaps = products[:, : -FOLDS - 1]
-    gaps = gaps if len(n) == 1 else gaps - mean * (n - expected)
-    spread = squares - count * mean**2
-    if_free = spread * share * (1 - share) * count / (count - 1)
-    variance = if_free if free else jnp.mean(gaps[:, :PILOT] ** 2, axis=1, keepdims=True)
-    varies = (spread > 1e-4 * squares + 1e-12) & (variance > 1e-8 * squares * share * (1 - share))
-    third = cubes - 3 * mean * squares + 2 * count * mean**3
-    skew = jnp.where(varies, third * (1 - 2 * share) / spread, 0)
-    precision = jnp.where(varies, 1 / variance, 0)
-    return Gaps(gaps, products[:, -FOLDS - 1 : -1], precision, skew * precision)
+    """For splits with ``n`` of ``count`` rows in x, and ``expected`` on average."""
+    gaps, folds, total = jnp.split(sums.products, [-FOLDS - 1, -1], axis=1)
+    gaps = gaps if len(n) == 1 else gaps - total / count * (n - expected)
+    pilot = None if free else gaps[:, :PILOT]
+    return Gaps(gaps, folds, measure_scales(total, sums.powers, count, expected / count, pilot))
 
 
-def soften(squared_scores: jax.Array) -> jax.Array:
-    """About exp(score² / softness), whose sum is led by the largest, but with no overflow."""
-    steep = jnp.minimum(squared_scores / _SOFTNESS, 160)
-    return (1 + steep / 32) ** 32 * (1 + (squared_scores / _SOFTNESS - steep) / 8)
+def evidence_of(squared_scores: jax.Array) -> jax.Array:
+    """The evidence that each slice has changed. It keeps growing, but cannot overflow."""
+    exponent = _SIGNAL / 2 * squared_scores
+    beyond = jnp.maximum(exponent - 30, 0)
+    return (1 - _SIGNAL) ** 0.5 * jnp.exp(jnp.minimum(exponent, 30) + 40 * beyond / (beyond + 100))
 
 
-def log_evidence(pooled: jax.Array, is_soft: np.ndarray) -> jax.Array:
-    """-log p for (views, splits) pooled statistics, against the pilot that leads them.
-
-    The pilot's distribution gets exponential tails. That smooths over ties, and lets one clear view
-    beat all the splits that lead another by chance, so the smallest p-value stays within reach.
-    """
-    typical = pooled[:, :PILOT].mean(axis=1, keepdims=True)
-    relative = jnp.where(typical > 0, pooled / typical, 1)
-    values = jnp.where(is_soft[:, None], jnp.log(relative), relative)
-    pilot, values = values[:, :PILOT], values[:, PILOT:]
-    width = _BANDWIDTH * pilot.std(axis=1, keepdims=True) + 1e-3
-    top = pilot.max(axis=1, keepdims=True)
-    heights, lead = jnp.exp((pilot - top) / width), (values - top) / width
-    lifts = jnp.exp(jnp.clip(-lead, 0, 60))
-    as_large = jnp.minimum(lifts[:, :, None] * heights[:, None], 1).mean(axis=2)
-    return jnp.maximum(lead, 0) - jnp.log(as_large)
+def evidence_of_sums(sums: jax.Array) -> jax.Array:
+    """The evidence in (views, splits) sums of squares, against the pilot that leads them."""
+    # The cube root of such a sum is nearly normal (Wilson and Hilferty 1931).
+    roots = jnp.cbrt(sums)
+    typical = roots[:, :PILOT].mean(axis=1, keepdims=True)
+    spread = roots[:, :PILOT].std(axis=1, keepdims=True) + 1e-2 * typical
+    scores = jnp.where(typical > 0, (roots[:, PILOT:] - typical) / spread, -jnp.inf)
+    # Only a large sum counts, which doubles its evidence.
+    return 2 * evidence_of(jnp.maximum(scores, 0) ** 2) * jnp.exp(jnp.minimum(scores, 0))

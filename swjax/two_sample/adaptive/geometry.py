@@ -9,11 +9,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.numerics import float_bits, matmul
+from swjax.numerics import float_bits, matmul, namespace
+from swjax.two_sample.adaptive.relations import prior_of
 
 # These caps keep the cost linear in the number of rows.
 REFERENCE_ROWS, _ANCHORS, _NEIGHBOUR_ROWS = 1024, 384, 768
-NEIGHBOURHOOD_SIZES = 8, 16, 64
+_SMALL, _LARGE, _FEWEST_IN_CLUMP = 8, 32, 5  # rows, among those neighbours
+BALLS = {"small": slice(256), "large": slice(256, 320), "clumps": slice(320, 336)}
+"""Which balls are of each kind. Large ones overlap more, so fewer of them cover the pool."""
 _NOISE_VARIANCE = 1e-6  # beside the largest variance, this much is float32's rounding
 # The systems of coordinates. Under strata, the first and the last hold what is left within them.
 RAW, BALANCED, WITHIN = 0, 1, -1
@@ -40,10 +43,9 @@ class Geometry(NamedTuple):
 
     Attributes:
         line_means, line_spreads: What standardises ``Coordinates.lines``.
-        anchors: (anchors, d) rows, around which neighbourhoods lie.
-        inner, outer: (sizes, anchors) squared radii, between which a neighbourhood fades out.
-        locality: Up to 1, how much neighbours can tell. It falls with the number of dimensions
-            that the data fill, and with the share of their variance that lies between strata.
+        anchors: (balls, d) rows, around which balls lie.
+        inner, outer: (balls,) squared radii, between which a ball fades out.
+        ball_prior: (balls,) their weights.
     """
 
     frames: Frames
@@ -52,7 +54,7 @@ class Geometry(NamedTuple):
     anchors: jax.Array
     inner: jax.Array
     outer: jax.Array
-    locality: jax.Array
+    ball_prior: jax.Array
 
 
 class Coordinates(NamedTuple):
@@ -63,7 +65,7 @@ class Coordinates(NamedTuple):
             rows in costs little, and tames heavy tails.
         radii: (3, rows) standardised distances from the centre: raw, balanced and whitened.
         main_axes: (2, rows) standardised first components: raw and balanced.
-        nearness: (sizes, anchors, rows) 1 inside each neighbourhood, and 0 outside.
+        nearness: (balls, rows) 1 inside each ball, and 0 outside.
     """
 
     directions: jax.Array
@@ -93,17 +95,19 @@ def measure_geometry(systems: jax.Array, real: jax.Array) -> Geometry:
     line_spreads = jnp.sqrt(matmul((lines - line_means) ** 2, weights) + 1e-6)[:, None]
     variances = matmul(components[BALANCED] ** 2, weights)
     effective_dim = jnp.fmax(variances.sum() ** 2 / jnp.sum(variances**2), 1)
+    # Neighbours tell less the more dimensions the data fill, and the more strata explain.
     locality = jnp.minimum(unit[WITHIN, 0] / unit[BALANCED, 0], 1) ** 2 / effective_dim
-    neighbourhoods = _neighbourhoods(systems[BALANCED, :, :_NEIGHBOUR_ROWS], real[:_NEIGHBOUR_ROWS])
-    return Geometry(frames, line_means, line_spreads, *neighbourhoods, locality)
+    balls = _balls(systems[BALANCED, :, :_NEIGHBOUR_ROWS], real[:_NEIGHBOUR_ROWS], locality)
+    return Geometry(frames, line_means, line_spreads, *balls)
 
 
 def coordinates_of(geometry: Geometry, systems: jax.Array) -> Coordinates:
-    """For any (systems, d, rows) of the pool."""
-    frames, lengths = geometry.frames, jnp.linalg.norm(systems, axis=1)
+    """For any (systems, d, rows) of the pool, in NumPy or JAX."""
+    xp, frames = namespace(geometry, systems), geometry.frames
+    lengths = xp.linalg.norm(systems, axis=1)
     components = matmul(frames.axes, _pull_in(systems, lengths, frames.unit, 2) - frames.mean)
     whitened = components * frames.gains
-    whitened_lengths = jnp.linalg.norm(whitened, axis=1)
+    whitened_lengths = xp.linalg.norm(whitened, axis=1)
     lines = _lines(frames, lengths, whitened_lengths, components)
     lines = (lines - geometry.line_means) / geometry.line_spreads
     squares = _squared_distances(geometry.anchors, systems[BALANCED])
@@ -112,7 +116,7 @@ def coordinates_of(geometry: Geometry, systems: jax.Array) -> Coordinates:
         directions=_pull_in(whitened, whitened_lengths, frames.whitened_unit, 1),
         radii=lines[:3],
         main_axes=lines[3:],
-        nearness=jnp.clip((outer - squares) * (1 / (outer - inner)), 0, 1),
+        nearness=xp.clip((outer - squares) * (1 / (outer - inner)), 0, 1),
     )
 
 
@@ -126,14 +130,15 @@ def _median_length(lengths: jax.Array) -> jax.Array:
 
 def _pull_in(rows: jax.Array, lengths: jax.Array, unit: jax.Array, multiple: float) -> jax.Array:
     """Rows in this unit, and at most ``multiple`` from the centre."""
-    return rows / jnp.maximum(unit, lengths / multiple)[:, None]
+    return rows / namespace(rows).maximum(unit, lengths / multiple)[:, None]
 
 
 def _lines(
     frames: Frames, lengths: jax.Array, whitened: jax.Array, components: jax.Array
 ) -> jax.Array:
-    radii = jnp.concatenate([(lengths / frames.unit)[:2], (whitened / frames.whitened_unit)[1:2]])
-    return jnp.concatenate([jnp.minimum(radii, 3), components[:2, 0]])
+    xp = namespace(lengths)
+    radii = xp.concatenate([(lengths / frames.unit)[:2], (whitened / frames.whitened_unit)[1:2]])
+    return xp.concatenate([xp.minimum(radii, 3), components[:2, 0]])
 
 
 def _principal_axes(centred: jax.Array) -> jax.Array:
@@ -155,19 +160,43 @@ def _whitening(components: jax.Array, dim: jax.Array, weights: jax.Array) -> jax
     return jax.lax.rsqrt(jnp.where(shrunk > 0, shrunk, 1))
 
 
-def _neighbourhoods(rows: jax.Array, real: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+def _balls(rows: jax.Array, real: jax.Array, locality: jax.Array) -> tuple[jax.Array, ...]:
     """Radii that hold so many of these rows. In a larger pool they hold the same share of it."""
-    anchors = rows[:, :_ANCHORS].T
+    anchors, count = rows[:, :_ANCHORS].T, real.sum(dtype=np.int32)
     squares = jnp.where(real, _squared_distances(anchors, rows), jnp.inf)
-    ranks = np.outer([1, 4], NEIGHBOURHOOD_SIZES) // 4
-    ordered = -jax.lax.top_k(-squares, min(int(ranks.max()) + 1, len(real)))[0]
-    inner, outer = ordered.T[jnp.minimum(ranks, real.sum() - 1)]
+    nearest = -jax.lax.top_k(-squares, min(_LARGE + 1, len(real)))[0]
+    nearest = nearest[:, jnp.minimum(jnp.arange(_LARGE + 1), count - 1)]
+    clumps, edges, clump_prior = _clumps(nearest, real[:_ANCHORS])
+
+    small, large = (np.arange(len(range(_ANCHORS)[BALLS[kind]])) for kind in ("small", "large"))
+    sizes = np.repeat([_SMALL, _LARGE], [len(small), len(large)])
+    around = jnp.concatenate([np.r_[small, large] % count, clumps], dtype=np.int32)
+    inner, outer = (
+        nearest[around, jnp.concatenate(ranks, dtype=np.int32)]
+        for ranks in ([sizes // 4, edges], [sizes, edges + 1])
+    )
     # Rows that tie with the inner radius must stay inside it, whatever their rounding.
-    slack = 0.01 * outer + 2e-5 * jnp.sum(anchors**2, axis=1) + 1e-12
-    inner, outer = inner + slack, outer + 2 * slack
-    return anchors, jnp.where(real[:_ANCHORS], inner, -2), jnp.where(real[:_ANCHORS], outer, -1)
+    slack = 0.01 * outer + 2e-5 * jnp.sum(anchors[around] ** 2, axis=1) + 1e-12
+    even = np.concatenate(
+        [np.full(len(kind), 1 / len(kind), rows.dtype) for kind in (small, large)]
+    )
+    prior = jnp.concatenate([even * (1 + 20 * locality), clump_prior])
+    return anchors[around], inner + slack, outer + 2 * slack, prior
+
+
+def _clumps(nearest: jax.Array, real: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """The anchors whose few nearest rows end at the widest gap: which, at what rank, and a prior.
+
+    Beside the usual gap at its rank, a gap is about exponential if the density is smooth.
+    """
+    logs = jnp.log(nearest + 0.01 * nearest[:, -1:] + 1e-9)[:, _FEWEST_IN_CLUMP - 1 :]
+    gaps = jnp.diff(logs) * real[:, None]
+    gaps /= gaps.sum(axis=0) / real.sum() + 1e-3
+    widest, clumps = jax.lax.top_k(gaps.max(axis=1), len(range(_ANCHORS)[BALLS["clumps"]]))
+    edges = gaps.argmax(axis=1)[clumps] + _FEWEST_IN_CLUMP - 1
+    return clumps, edges, prior_of(2.5 * widest, _ANCHORS * gaps.shape[1], 8)
 
 
 def _squared_distances(anchors: jax.Array, rows: jax.Array) -> jax.Array:
-    squares = jnp.sum(anchors**2, axis=1)[:, None] + jnp.sum(rows**2, axis=0)
-    return jnp.abs(squares - 2 * matmul(anchors, rows))
+    squares = (anchors**2).sum(axis=1)[:, None] + (rows**2).sum(axis=0)
+    return abs(squares - 2 * matmul(anchors, rows))

@@ -7,17 +7,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.numerics import even_share, pad_to_multiple
+from swjax.labels import take
+from swjax.numerics import even_share, is_traced, matmul, namespace, numpy_or_jit, pad_to_multiple
 from swjax.permutation.statistic import Shuffled
 from swjax.two_sample.adaptive.evidence import FOLDS
-from swjax.two_sample.adaptive.geometry import (
-    REFERENCE_ROWS,
-    Coordinates,
-    Geometry,
-    coordinates_of,
-    measure_geometry,
-)
-from swjax.two_sample.adaptive.views import Membership, membership
+from swjax.two_sample.adaptive.geometry import REFERENCE_ROWS, coordinates_of, measure_geometry
+from swjax.two_sample.adaptive.relations import terms_of
+from swjax.two_sample.adaptive.screening import Screened
+from swjax.two_sample.adaptive.views import Known, Rows, membership
 
 CHUNK_ROWS, BLOCK_COLUMNS = 1024, 256
 
@@ -29,6 +26,8 @@ class State(NamedTuple):
         balanced, within: (columns, N) values, and what is left of them within strata, if any.
         scores, shifts: (blocks, columns, N) normal scores, and the values in which a shift shows
             best if those are others.
+        heaped: What ``Rows`` has of that name.
+        column_prior: (blocks, columns) weights.
         units: (d,) what turns balanced features into raw ones.
         fold: Rows that depend on each other share a fold.
     """
@@ -37,11 +36,13 @@ class State(NamedTuple):
     within: jax.Array | None
     scores: jax.Array
     shifts: jax.Array | None
+    heaped: jax.Array
+    column_prior: jax.Array
     units: jax.Array
     real: jax.Array
     share: jax.Array
     fold: jax.Array
-    geometry: Geometry
+    known: Known
 
     @property
     def chunk_size(self) -> int:
@@ -53,20 +54,33 @@ class State(NamedTuple):
 
     def chunk_of(self, array: jax.Array, chunk: Any) -> jax.Array:
         size = self.chunk_size
+        if not is_traced(array, chunk):
+            return array[..., chunk * size : (chunk + 1) * size]
         return jax.lax.dynamic_slice_in_dim(array, chunk * size, size, axis=-1)
 
-    @jax.jit
-    def coordinates(self, chunk: Any) -> Coordinates:
-        forms = jax.tree.map(lambda form: self.chunk_of(form, chunk), (self.balanced, self.within))
-        return coordinates_of(self.geometry, _systems(forms[0], forms[1], self.units))
+    @numpy_or_jit()
+    def rows(self, chunk: Any) -> Rows:
+        geometry, relations, _ = self.known
+        forms = self.balanced, self.within, self.scores.reshape(-1, len(self.real)), self.heaped
+        balanced, within, scores, heaped = jax.tree.map(lambda a: self.chunk_of(a, chunk), forms)
+        scores, model = take(scores, relations.columns), relations.model
+        return Rows(
+            known=self.known,
+            place=coordinates_of(geometry, _systems(balanced, within, self.units)),
+            scores=scores,
+            standard=(scores - relations.centres) * relations.gains,
+            residuals=matmul(model[:, :-1], terms_of(scores[: len(model)])) + model[:, -1:],
+            heaped=heaped,
+        )
 
-    def members(self) -> Membership:
-        return membership(jax.eval_shape(State.coordinates, self, np.int32(0)))
+    def members(self) -> np.ndarray:
+        return membership(jax.eval_shape(State.rows, self, np.int32(0)))
 
 
-def arrange(pooled: Shuffled, units: jax.Array, stratified: bool) -> State:
-    """From shuffled ``Columns``, of which the first ``len(units)`` are the features."""
-    (scores, balanced), real, dim = pooled.rows, pooled.real, len(units)
+def arrange(pooled: Shuffled, screened: Screened, stratified: bool) -> State:
+    """From the shuffled results of ``screen``."""
+    (scores, balanced, heaped), real, units = pooled.rows, pooled.real, screened.units
+    dim = len(units)
     together, within, shifts = pooled.unit, None, None
     if stratified:
         # Differences between strata need no labels to find, and would only add noise.
@@ -81,16 +95,19 @@ def arrange(pooled: Shuffled, units: jax.Array, stratified: bool) -> State:
     fold = (together.astype(np.uint32) * np.uint32(0x9E3779B9)) // np.uint32(2**32 // FOLDS)
     balanced, real = in_chunks(balanced[:, :dim].T), in_chunks(real)
     reference = jax.tree.map(lambda form: form[:, :REFERENCE_ROWS], (balanced, within))
+    geometry = measure_geometry(_systems(reference[0], reference[1], units), real)
     return State(
         balanced=balanced,
         within=within,
         scores=_in_blocks(scores),
         shifts=shifts,
+        heaped=in_chunks(heaped.T),
+        column_prior=_in_blocks(screened.column_prior[None])[..., 0],
         units=units,
         real=real,
         share=in_chunks(pooled.share.astype(scores.dtype)),
         fold=in_chunks(fold),
-        geometry=measure_geometry(_systems(reference[0], reference[1], units), real),
+        known=Known(geometry, screened.relations, screened.heaps),
     )
 
 
@@ -104,6 +121,7 @@ def _in_blocks(columns: jax.Array) -> jax.Array:
 
 
 def _systems(balanced: jax.Array, within: jax.Array | None, units: jax.Array) -> jax.Array:
+    xp = namespace(balanced)
     if within is None:
-        return jnp.stack([balanced * units[:, None], balanced])
-    return jnp.stack([within * units[:, None], balanced, within])
+        return xp.stack([balanced * units[:, None], balanced])
+    return xp.stack([within * units[:, None], balanced, within])

@@ -11,8 +11,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from swjax.inputs import Pair
 from swjax.labels import Labels
 from swjax.numerics import matmul
+from swjax.permutation.plan import Scheme
 from swjax.permutation.statistic import Evaluation, Shuffled, SummedStatistic
 from swjax.two_sample.adaptive.evidence import (
     FOLDS,
@@ -20,20 +22,21 @@ from swjax.two_sample.adaptive.evidence import (
     TIE,
     Gaps,
     Sums,
+    evidence_of,
+    evidence_of_sums,
     label_columns,
-    log_evidence,
     measure_gaps,
-    soften,
 )
+from swjax.two_sample.adaptive.screening import Screened
+from swjax.two_sample.adaptive.shapes import SHAPE_WEIGHTS, shapes
 from swjax.two_sample.adaptive.state import BLOCK_COLUMNS, CHUNK_ROWS, State, arrange, in_chunks
 from swjax.two_sample.adaptive.views import (
     JOINT,
     NAMES,
-    SHAPE_WEIGHTS,
+    all_priors,
     all_slices,
     names_of_views,
-    shapes,
-    shares_of_level,
+    weights_of_views,
 )
 
 
@@ -47,26 +50,38 @@ class _Totals(NamedTuple):
     observed: jax.Array
 
 
+@jax.tree_util.register_static
+class Starts(tuple[int, ...]):
+    """Places that stay Python's integers when they pass through ``jit``."""
+
+
 class Details(NamedTuple):
     """What the observed split shows.
 
     Attributes:
-        joint: Its gaps on the joint views' slices.
-        by_view, by_name: Logarithms of the weighted evidence.
+        starts: Where each joint view's slices start among them all.
+        folds: (slices, folds) its gaps on those slices, weighted as "many" weighs them.
+        by_slice, squares: Each slice's own evidence times its prior, and its squared z-score.
+        by_view: (2, views) that for a few slices of each view, and for many.
+        by_name: That for each name, on the scale of the statistic.
         by_column: A z-score for each feature, then for each column of the user's views.
-        shares: The views' weights.
     """
 
-    joint: Gaps
+    starts: Starts
+    folds: jax.Array
+    by_slice: jax.Array
+    squares: jax.Array
     by_view: jax.Array
     by_name: jax.Array
     by_column: jax.Array
-    shares: jax.Array
+
+    def of_view(self, index: int) -> slice:
+        return slice(*self.starts[index : index + 2])
 
 
 @dataclass(frozen=True)
 class Adaptive(SummedStatistic):
-    """Minus the log of a weighted harmonic mean of the views' p-values.
+    """The log of one plus the weighted sum of the views' evidence.
 
     Attributes:
         widths: The number of features, and then of each own view's columns.
@@ -80,8 +95,14 @@ class Adaptive(SummedStatistic):
     free: bool
     pilot = PILOT
 
-    def prepare(self, key: jax.Array, pooled: Shuffled, units: jax.Array) -> State:
-        return arrange(pooled, units, self.stratified)
+    @classmethod
+    def for_pairs(cls, pairs: list[Pair], scheme: Scheme, own: tuple[str, ...] = ()) -> "Adaptive":
+        """For the features, and then for what each of the user's views made of them."""
+        widths, free = tuple(pair.rows.shape[1] for pair in pairs), scheme.free
+        return cls(widths, own, scheme.stratified, free)
+
+    def prepare(self, key: jax.Array, pooled: Shuffled, screened: Screened) -> State:
+        return arrange(pooled, screened, self.stratified)
 
     def num_pieces(self, state: State) -> int:
         """A piece is one chunk of rows, for the joint views or for one block of columns."""
@@ -92,12 +113,12 @@ class Adaptive(SummedStatistic):
         zeros = partial(jnp.zeros, dtype=state.scores.dtype)
 
         def empty(slices: int) -> Sums:
-            return Sums(zeros((slices, splits + FOLDS + 1)), zeros((2, slices)))
+            return Sums(zeros((slices, splits + FOLDS + 1)), zeros((3, slices)))
 
         return _Totals(
-            joint=empty(len(state.members().plain)),
+            joint=empty(len(state.members())),
             block=empty(len(SHAPE_WEIGHTS) * columns),
-            pooled=zeros((blocks, 2 * len(self.widths), splits)),
+            pooled=zeros((blocks, 2, len(self.widths), splits)),
             largest=zeros((blocks, splits)),
             observed=zeros((blocks, columns)),
         )
@@ -120,7 +141,7 @@ class Adaptive(SummedStatistic):
             return jax.lax.fori_loop(low, high, add_chunk, sums)
 
         def joint(chunk: jax.Array) -> jax.Array:
-            return all_slices(state.coordinates(chunk))
+            return all_slices(state.rows(chunk))
 
         def add_block(block: jax.Array, totals: _Totals) -> _Totals:
             def of_columns(chunk: jax.Array) -> jax.Array:
@@ -133,7 +154,7 @@ class Adaptive(SummedStatistic):
             so_far = jax.tree.map(lambda a: jnp.where(start > first_piece, a, 0), totals.block)
             so_far = add_chunks(so_far, of_columns, first_piece)
             # A block that is not yet complete is pooled again when it is.
-            results = self._pool_columns(self._gaps(state, labels, so_far), block)
+            results = self._pool_columns(state, self._gaps(state, labels, so_far), block)
             stored = (a.at[block].set(b) for a, b in zip(totals[2:], results, strict=True))
             return _Totals(totals.joint, so_far, *stored)
 
@@ -142,32 +163,38 @@ class Adaptive(SummedStatistic):
         return jax.lax.fori_loop(first_block, (stop - 1) // chunks, add_block, sums)
 
     def finish(self, state: State, labels: Labels, sums: _Totals) -> Evaluation:
-        gaps = self._gaps(state, labels, sums.joint)
-        members, squares = state.members(), gaps.squared_scores()
-        terms = jnp.where(members.pooling == "few", soften(squares), squares)
-        terms = jnp.where(members.pooling == "total", gaps.gaps**2 * (gaps.precision > 0), terms)
-        is_soft = [view.pooling == "few" for view in JOINT] + [True, False] * len(self.widths)
-        stacked = jnp.concatenate([matmul(members.weights, terms), sums.pooled.sum(axis=0)])
+        gaps, members = self._gaps(state, labels, sums.joint), state.members()
+        priors, varies = all_priors(state.known, members), gaps.scales.precision[:, 0] > 0
+        by_view = (members == np.arange(len(JOINT))[:, None]) * (priors * varies)
+        squares = gaps.scales.squared_scores(gaps.gaps)
+        evidence = evidence_of(squares[:, PILOT:])
+        in_own_units = np.array([view.total for view in JOINT])[members, None]
+        squares = jnp.where(in_own_units, gaps.gaps**2, squares)
+        few, many = sums.pooled.sum(axis=0)
+        few = jnp.concatenate([matmul(by_view, evidence), few[:, PILOT:]])
+        many = evidence_of_sums(jnp.concatenate([matmul(by_view, squares), many]))
+        credit = jnp.concatenate([by_view.sum(axis=1), jnp.ones(len(self.widths), many.dtype)])
+        weighted = weights_of_views(self.own)[..., None] * jnp.stack([few, credit[:, None] * many])
 
-        shares = shares_of_level(self.own, state.geometry.locality)
-        by_view = log_evidence(stacked, np.array(is_soft)) + jnp.log(shares)[:, None]
-        named = np.array(
-            [[view == name for view in names_of_views(self.own)] for name in NAMES + self.own]
+        named = np.equal.outer(NAMES + self.own, names_of_views(self.own))
+        by_name = matmul(named.astype(few.dtype), weighted.sum(axis=0))
+        values, by_name = jnp.log1p(by_name.sum(axis=0)), jnp.log1p(by_name)
+        details = Details(
+            starts=Starts(np.cumsum([0, *np.bincount(members)]).tolist()),
+            folds=gaps.folds * jnp.where(in_own_units, 1, gaps.scales.precision) * priors[:, None],
+            by_slice=priors * varies * evidence[:, 0],
+            squares=gaps.scales.squared_scores(gaps.gaps[:, PILOT, None])[:, 0],
+            by_view=weighted[..., 0],
+            by_name=by_name[:, 0],
+            by_column=jnp.sqrt(sums.observed.ravel()[: sum(self.widths)]),
         )
-        by_name = jax.nn.logsumexp(jnp.where(named[:, :, None], by_view, -jnp.inf), axis=1)
-        values = jax.nn.logsumexp(by_name, axis=0)
-        values = jnp.where(values < TIE, 0, values)
-
-        observed = gaps._replace(gaps=gaps.gaps[:, PILOT, None])
-        by_column = jnp.sqrt(sums.observed.ravel()[: sum(self.widths)])
-        details = Details(observed, by_view[:, 0], by_name[:, 0], by_column, shares)
         maxima = jnp.stack([by_name.max(axis=0), jnp.sqrt(sums.largest.max(axis=0)[PILOT:])])
         return Evaluation(values, TIE * (1 + values[0] / 100), details, maxima)
 
     def nanoseconds(self, size: int) -> float:
         dim = self.widths[0]
-        slices = 1100 + 2 * min(dim, size) + len(SHAPE_WEIGHTS) * sum(self.widths)
-        return (size + 200) * slices / 30
+        joint = 700 + 2 * min(dim, size) + min(dim**2 // 2, 1024)
+        return (size + 200) * (joint + len(SHAPE_WEIGHTS) * sum(self.widths)) / 30
 
     def pieces_in_call(self, size: int, num_splits: int, share: float) -> int:
         blocks = -(-sum(self.widths) // BLOCK_COLUMNS)
@@ -177,25 +204,20 @@ class Adaptive(SummedStatistic):
         n, count = (size.astype(state.share.dtype) for size in (labels.n, state.real.sum()))
         return measure_gaps(sums, n, count, state.share.sum(), self.free)
 
-    def _pool_columns(self, gaps: Gaps, block: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+    def _pool_columns(self, state: State, gaps: Gaps, block: jax.Array) -> tuple[jax.Array, ...]:
         """A block's two statistics for each owner of columns, its features' largest squared score,
         and each column's under the first split."""
-        squares = gaps.squared_scores().reshape(len(SHAPE_WEIGHTS), -1, gaps.gaps.shape[1])
+        squares = gaps.scales.squared_scores(gaps.gaps)
+        squares = list(squares.reshape(len(SHAPE_WEIGHTS), -1, squares.shape[1]))
         weights = SHAPE_WEIGHTS.tolist()
-        few: Any = sum(
-            weight * soften(shape) for weight, shape in zip(weights, squares, strict=True)
-        )
-        many = squares[0] + weights[1] * squares[1]
+        few: Any = sum(w * evidence_of(shape) for w, shape in zip(weights, squares, strict=True))
         strongest = squares[0]
         for weight, shape in zip(weights[1:], squares[1:], strict=True):
-            strongest = jnp.maximum(strongest, shape + 2 * float(np.log(weight)))
+            strongest = jnp.maximum(strongest, shape + 2 * float(np.log(weight / weights[0] / 2)))
 
-        column, edges = (
-            block * len(few) + jnp.arange(len(few)),
-            np.cumsum((0, *self.widths))[:, None],
-        )
-        owns = ((edges[:-1] <= column) & (column < edges[1:])).astype(few.dtype)
-        pooled = jnp.stack([matmul(owns, few), matmul(owns, many)], axis=1).reshape(
-            -1, few.shape[1]
-        )
+        column, edges = block * len(few) + jnp.arange(len(few)), np.cumsum((0, *self.widths))
+        owns = (edges[:-1, None] <= column) & (column < edges[1:, None])
+        owns = (owns & (gaps.scales.precision[: len(few), 0] > 0)).astype(few.dtype)
+        few = matmul(owns * state.column_prior[block], few)
+        pooled = jnp.stack([few, matmul(owns, squares[0] + 0.4 * squares[1])])
         return pooled, (strongest * owns[0, :, None]).max(axis=0), strongest[:, PILOT]

@@ -1,0 +1,91 @@
+"""One feature's distribution in each group."""
+
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib.dates
+import numpy as np
+from matplotlib.axes import Axes
+
+from swjax.report import Report
+from swjax.report.cells import as_dates, percent, shorten
+
+PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+"""The settings under which the user's text stays text."""
+_MOST_OVERLAID = 3
+
+
+def colour_of(group: int) -> str:
+    return f"C{group}"
+
+
+def label_rows(ax: Axes, names: Sequence[str]) -> None:
+    labels = [textwrap.fill(shorten(name), 18) for name in names]
+    ax.set_yticks(range(len(names)), labels, fontsize="small", **PLAIN)
+    ax.set_ylim(len(names) - 0.4, -0.6)
+
+
+def draw_feature(ax: Axes, report: Report, feature: int) -> None:
+    kind, column, missing = (
+        report.kinds[feature],
+        report.column_of(feature),
+        report.missing[feature],
+    )
+    title = textwrap.fill(shorten(report.name_of(feature)), 22)
+    quantiles, means = report.profiles.quantiles[column], report.profiles.means[column]
+    if feature in report.levels or kind == "boolean":
+        names, shares = report.levels.get(feature, (["true"], means[None] * (1 - missing)))
+        if missing.any():
+            names, shares = [*names, "(missing)"], np.vstack([shares, missing])
+        _draw_shares(ax, names, shares)
+    else:
+        if kind == "date":
+            quantiles = matplotlib.dates.date2num(as_dates(quantiles))
+            ticks = matplotlib.dates.AutoDateLocator(minticks=2, maxticks=5)
+            ax.xaxis.set(
+                major_locator=ticks, major_formatter=matplotlib.dates.ConciseDateFormatter(ticks)
+            )
+        (draw_histograms if len(quantiles) <= _MOST_OVERLAID else _draw_ranges)(ax, quantiles)
+        notes = {"vector": ["its most changed entry"], "duration": ["seconds"]}.get(kind, [])
+        if missing.any():
+            shown = missing if len(missing) <= _MOST_OVERLAID else [missing.min(), missing.max()]
+            joint = " / " if len(missing) <= _MOST_OVERLAID else " to "
+            notes.append(f"missing: {joint.join(map(percent, shown))}")
+        ax.set_xlabel("\n".join(notes))
+    ax.set_title(title, **PLAIN)
+
+
+def draw_histograms(ax: Axes, samples: Any) -> None:
+    """Of each group's values, or of evenly spaced quantiles that stand for them."""
+    known = {k: values for k, values in enumerate(samples) if not np.isnan(values).all()}
+    if not known:
+        return
+    # Far rows go in the end bins, so that they do not squeeze the rest into one.
+    ends = np.array([np.quantile(values, [0.01, 0.99]) for values in known.values()])
+    pooled = np.concatenate(list(known.values()))
+    low, high = (ends.min(), ends.max()) if np.ptp(ends) else (pooled.min(), pooled.max())
+    edges = np.histogram_bin_edges([low, high], bins=20)
+    for group, values in known.items():
+        shares = np.histogram(values.clip(low, high), edges)[0] / len(values)
+        ax.stairs(shares, edges, fill=True, alpha=0.5, color=colour_of(group))
+    ax.set_ylabel("share of rows")
+
+
+def _draw_ranges(ax: Axes, quantiles: np.ndarray) -> None:
+    low, first, median, third, high = np.quantile(quantiles, [0.05, 0.25, 0.5, 0.75, 0.95], axis=1)
+    places = range(len(quantiles))
+    colours = list(map(colour_of, places))
+    ax.hlines(places, low, high, colours, linewidth=1)
+    ax.hlines(places, first, third, colours, linewidth=5)
+    ax.scatter(median, places, color="0.1", marker="|", zorder=3)
+    ax.set(yticks=[], ylim=(len(places) - 0.5, -0.5), ylabel="5%, quartiles and 95%")
+
+
+def _draw_shares(ax: Axes, names: Sequence[str], shares: np.ndarray) -> None:
+    height = 0.8 / shares.shape[1]
+    for group, own in enumerate(shares.T):
+        places = np.arange(len(names)) - 0.4 + height * (group + 0.5)
+        ax.barh(places, own, height, color=colour_of(group))
+    label_rows(ax, names)
+    ax.set_xlabel("share of rows")

@@ -1,0 +1,87 @@
+"""A feature's distribution in each group, as a few words."""
+
+import numpy as np
+
+from swjax.report.record import Report
+
+_LONGEST_NAME = 32
+
+
+def cells_of(report: Report, feature: int) -> list[str]:
+    """The categories that moved most, the share that is true, or a centre and a spread."""
+    kind, groups = report.kinds[feature], range(len(report.groups))
+    if feature in report.levels:
+        names, shares = (part[:2] for part in report.levels[feature])
+        return [
+            ", ".join(f"{shorten(n)} {percent(s[k])}" for n, s in zip(names, shares, strict=True))
+            for k in groups
+        ]
+    if kind in ("vector", "category"):
+        return [""] * len(groups)
+    column = report.column_of(feature)
+    means, deviations = report.profiles.means[column], report.profiles.deviations[column]
+    low, median, high = quartiles(report.profiles.quantiles[column])
+    if kind == "boolean":
+        cells = [f"{percent(mean)} true" for mean in means]
+    elif kind == "date":
+        cells = [
+            f"{_date(median[k], b - a)} (IQR {b - a:.3g} days)"
+            for k, a, b in zip(groups, low, high, strict=True)
+        ]
+    else:
+        unit, detail = (
+            " s" * (kind == "duration"),
+            np.fmax(np.ptp(median), np.fmin.reduce(high - low)),
+        )
+        if (low == high).any():  # quartiles say nothing of rare events
+            cells = [
+                f"mean {_number(mean, deviations.max())}{unit} (sd {deviation:.3g})"
+                for mean, deviation in zip(means, deviations, strict=True)
+            ]
+        else:
+            words = np.vectorize(_number, otypes=[str])([median, low, high], detail)
+            cells = [f"{middle}{unit} ({first} to {last})" for middle, first, last in words.T]
+    return [
+        "no values" if np.isnan(mean) else cell for mean, cell in zip(means, cells, strict=True)
+    ]
+
+
+def quartiles(quantiles: np.ndarray) -> np.ndarray:
+    """The three quartiles first, from evenly spaced quantiles on the last axis."""
+    step = quantiles.shape[-1] // 4
+    return np.moveaxis(quantiles[..., step:-1:step], -1, 0)
+
+
+def percent(share: float) -> str:
+    """Whole percents, but never 0% or 100% for a share that is neither."""
+    nearest_end = min(share, 1 - share) or 1
+    return f"{share:.{int(max(0, np.ceil(-np.log10(nearest_end)) - 1 - (nearest_end < 1e-3)))}%}"
+
+
+def shorten(name: str) -> str:
+    """One printable line. The middle is cut, since long names tend to differ at their ends."""
+    name, half = printable(name), _LONGEST_NAME // 2
+    return name if len(name) <= _LONGEST_NAME else f"{name[:half]}…{name[-half:]}"
+
+
+def printable(text: str) -> str:
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+def as_dates(days: np.ndarray) -> np.ndarray:
+    return (np.round(days * 86_400)).astype("datetime64[s]")
+
+
+def _date(days: float, spread: float) -> str:
+    unit = "D" if spread > 3 or days % 1 == 0 else "s"
+    return str(as_dates(np.float64(days)).astype(f"datetime64[{unit}]"))
+
+
+def _number(value: float, detail: float) -> str:
+    """Three digits, and more where a large offset would hide the detail."""
+    if not abs(value) > 0:
+        return "0"
+    size = np.log10(abs(value))
+    digits = np.clip(np.ceil(size - np.log10(detail or abs(value))) + 2, 3, 15)
+    digits = np.fmax(digits, np.floor(size) + 1 if size < 7 else 3)
+    return f"{value:.{int(digits)}g}"
