@@ -27,7 +27,7 @@ from swjax.inputs.features import Features
 from swjax.inputs.pair import Pair, pair_samples
 from swjax.inputs.pool import Pool, capacity_for, pad_rows, pool_pair, pool_samples, size_class
 from swjax.inputs.precision import as_result, is_plain, on_host, working_in
-from swjax.inputs.samples import Sample, read_sample, read_samples, require_finite
+from swjax.inputs.samples import Sample, read_sample, read_samples, read_weights, require_finite
 
 __all__ = [
     "MOST_VALUES",
@@ -64,6 +64,7 @@ __all__ = [
     "read_sample",
     "read_samples",
     "read_tables",
+    "read_weights",
     "require",
     "require_finite",
     "size_class",

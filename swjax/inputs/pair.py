@@ -54,7 +54,7 @@ def pair_samples(
     marked: Any = None,
     settle_rounding: bool = False,
 ) -> Pair:
-    """Join two samples, or take one alone, and refuse or flag missing values.
+    """Join samples, of which all but the first count as y, and refuse or flag missing values.
 
     Args:
         marked: (N,) which rows take part; the others may hold anything.
@@ -62,7 +62,8 @@ def pair_samples(
             values that differ by rounding alone. Tests need that. Distances are continuous, and
             take every number as it is.
     """
-    first = np.arange(sum(len(sample.high) for sample in samples)) < len(samples[0].high)
+    ends = np.cumsum([len(sample.high) for sample in samples])
+    first = np.arange(ends[-1]) < ends[0]
     marked = np.ones_like(first) if marked is None else marked
     xp = namespace([sample.high for sample in samples])
     dtype = np.float64 if xp is np else default_float()
@@ -72,16 +73,16 @@ def pair_samples(
         low = xp.concatenate([xp.broadcast_to(s.low, s.high.shape) for s in samples], dtype=dtype)
     finite = xp.isfinite(rows).all(axis=1)
     if xp is jnp or not finite.all():
-        for name, sample, own in zip(names, samples, (first, ~first), strict=False):
+        for name, sample, end in zip(names, samples, ends, strict=False):
             if not is_traced(sample.high, marked):
-                require_finite(name, sample, marked[own])
+                require_finite(name, sample, marked[end - len(sample.high) : end])
     # A traced mask cannot guide the steps on the host, so it waits until they are done.
     waiting = xp is np and is_traced(marked)
     rows = _with_stand_ins(rows, finite if waiting else finite & marked)
 
-    eps = np.maximum(samples[0].eps, samples[-1].eps)
+    eps = np.max([sample.eps for sample in samples], axis=0)
     if settle_rounding:
-        coarser = (samples[0].eps != samples[-1].eps) & (eps > np.finfo(dtype).eps)
+        coarser = (np.ptp([sample.eps for sample in samples], axis=0) > 0) & (eps > np.finfo(dtype).eps)
         if coarser.any():
             whole = rows if low is None else rows + low
             rows = xp.where(coarser, at_precision(whole, np.where(coarser, eps, 1)), rows)

@@ -12,7 +12,7 @@ import numpy as np
 from swjax.inputs.arrays import LARGEST_EXACT_INTEGER, TAKE_TABLES, require_size
 from swjax.inputs.containers import Block, Data, list_names, measure, open_container, read_blocks
 from swjax.inputs.tables import canonical, require_distinct
-from swjax.numerics import default_float
+from swjax.numerics import default_float, is_traced
 
 MAX_ROWS = 2**25
 
@@ -95,6 +95,23 @@ def read_sample(data: Data, name: str = "x") -> Any:
         return sample.high + sample.low
     require_finite(name, sample)
     return np.add(sample.high, sample.low, dtype=np.float64)
+
+
+def read_weights(name: str, weights: Data, count: int) -> Any:
+    """A non-negative weight for each row, with a largest of 1. They are equal by default."""
+    if weights is None:
+        return np.ones(count)
+    column = read_sample(weights, name)
+    if column.shape != (count, 1):
+        raise ValueError(f"{name} must have shape ({count},), not {np.shape(weights)}.")
+    weights = column[:, 0]
+    if is_traced(weights):
+        weights = weights * jnp.where(weights.min() >= 0, 1, jnp.nan)
+    elif weights.min() < 0:
+        raise ValueError(f"{name} has a negative weight in row {np.argmax(weights < 0)}.")
+    elif weights.max() == 0:
+        raise ValueError(f"{name} sum to zero; at least one must be positive.")
+    return weights / weights.max()
 
 
 def require_within_limits(shapes: dict[str, tuple[int, ...]], max_rows: int, advice: str) -> None:

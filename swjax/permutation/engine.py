@@ -9,7 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
 
-from swjax.devices import entered, replicate, runs_on_cpu
+from swjax.batching import call_budget
+from swjax.devices import entered, replicate
 from swjax.inputs import as_result, on_host, require, working_in
 from swjax.numerics import default_float, even_share, is_traced, namespace
 from swjax.permutation import batches
@@ -23,9 +24,6 @@ from swjax.progress import progress_bar
 _LARGEST_BATCH = 1024
 _STOPPING_BATCH = 96  # most runs under a true null stop within this many splits
 _BATCH_VALUES = 2**24
-# Python hears Ctrl-C between compiled calls, so none should take much longer than this.
-_CALL_NANOSECONDS = 7e8
-_ACCELERATOR_SPEED = 32
 
 
 class Outcome(NamedTuple):
@@ -107,17 +105,15 @@ def _batching(plan: Plan, statistic: Statistic, size: int, total: int, short: bo
     """Equal batches that are bounded in memory and in time."""
     most = min(_LARGEST_BATCH, max(8, _BATCH_VALUES // max(statistic.values_held(size), 1)))
     if not isinstance(statistic, SummedStatistic):
-        most = min(most, max(1, int(_call_budget() / statistic.nanoseconds(size))))
+        most = min(most, max(1, int(call_budget() / statistic.nanoseconds(size))))
+    if statistic.batch:
+        return Batching(statistic, plan.scheme, even_share(statistic.batch, most))
     if short:
         return Batching(statistic, plan.scheme, min(most, _STOPPING_BATCH, total + -total % 8))
     if plan.scheme.listed:  # the count changes with every size, and the batch should not
         total = max(32, 2 ** (total - 1).bit_length())
     batch = even_share(total, most)
     return Batching(statistic, plan.scheme, batch + -batch % 8 if batch > 8 else batch)
-
-
-def _call_budget() -> float:
-    return _CALL_NANOSECONDS * (1 if runs_on_cpu() else _ACCELERATOR_SPEED)
 
 
 def _loop_on_host(
@@ -152,14 +148,14 @@ def _evaluate_in_steps(
     """One batch, in several calls if one would keep Python waiting for too long."""
     statistic, number = batching.statistic, np.int32(first)
     time = statistic.nanoseconds(len(source.order)) * (batching.size + statistic.pilot)
-    if not isinstance(statistic, SummedStatistic) or time <= _call_budget():
+    if not isinstance(statistic, SummedStatistic) or time <= call_budget():
         found = jax.block_until_ready(batches.evaluate(state, source, number, batching))
         report(count)
         return found
 
     labels, sums = jax.block_until_ready(batches.begin(state, source, number, batching))
     pieces = int(statistic.num_pieces(state))
-    step = statistic.pieces_in_call(len(source.order), batching.size, _call_budget() / time)
+    step = statistic.pieces_in_call(len(source.order), batching.size, call_budget() / time)
     for start in range(0, pieces, step):
         stop = min(start + step, pieces)
         sums = batches.add(state, labels, sums, np.int32(start), np.int32(stop), statistic)

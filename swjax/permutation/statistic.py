@@ -49,12 +49,14 @@ class Statistic(ABC):
             engine then scales it by (nm / (n + m))**(degree / 2), so that the splits compare.
         pilot: How many more random splits lead every batch, the same ones each time. They serve
             to standardise, and have no values.
+        batch: If not 0, the splits to batch for, so that runs of any length share their code.
         ignores_order: Whether the order of the rows cannot matter. They are then left unshuffled,
             with padding anywhere, which compiles faster.
     """
 
     degree = 0.0
     pilot = 0
+    batch = 0
     ignores_order = False
 
     @abstractmethod

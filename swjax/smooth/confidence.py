@@ -1,7 +1,7 @@
 """Confidence statements from resampling: a radius for one sample, and an interval for two."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -32,6 +32,7 @@ from swjax.smooth.resampling import (
     Resample,
     bootstrap_errors,
     sorted_norms,
+    sorted_norms_and_gaps,
     subsample_size,
     subsamples,
 )
@@ -99,10 +100,10 @@ def smooth_w1_interval(
     ``smooth_w1`` does.
 
     Args:
-        method: ``"norm"`` uses that W1σ is a norm: the estimate is off by at most the norm of
-            the two samples' errors, whose quantile it bootstraps. It refuses if all rows are
-            equal. ``"subsampling"`` is narrower, but covers too seldom unless the populations
-            are far apart.
+        method: ``"norm"`` uses that W1σ is a norm: the estimate is too large by at most the norm
+            of the two samples' errors, and too small by at most their error in one function's
+            mean. It bootstraps both, and refuses if all rows are equal. ``"subsampling"`` is
+            narrower, but covers too seldom unless the populations are far apart.
 
     Example:
         >>> import jax, swjax
@@ -119,10 +120,14 @@ def smooth_w1_interval(
     pool, cloud = pool_cloud(pair, sigma, plain=plain, for_distance=True)
     estimate = distance_of(pair, pool, cloud, resolution, plain)
     if by_norm:
-        margin = error_bound(key, pool, cloud, confidence, num, resolution, plain)
-        low, high = estimate - margin, estimate + margin
+        # Each end misses at most half as often as a bound on the error's size, except at P = Q,
+        # where the upper one never misses.
+        below, above = error_bound(
+            key, pool, cloud, confidence, num, resolution, plain, sorted_norms_and_gaps
+        )
+        low, high = estimate - below, estimate + above
     else:
-        distances = _resampled(key, pool, cloud, subsamples, num, resolution, plain)
+        distances = _resampled(key, pool, cloud, subsamples, num, resolution, plain, sorted_norms)
         shrinking = _rate(subsample_size(pool.n), subsample_size(pool.m)) / _rate(pool.n, pool.m)
         errors, level = (distances - estimate) * shrinking, (1 + confidence) / 2
         low, high = (estimate - _upper_quantile(e, level) for e in (errors, errors[::-1]))
@@ -138,15 +143,16 @@ def error_bound(
     num: int,
     resolution: Any,
     plain: bool,
+    measure: Callable[..., Any] = sorted_norms,
 ) -> Any:
-    """A bound on the norm of x's error less y's, at any sample size, in normalised units."""
+    """A bound on each measure of x's error less y's, at any sample size, in normalised units."""
     varies = require(
         (cloud.real[:, None] & (cloud.rows != cloud.rows[0])).any(),
         "All the rows are equal, so they show nothing of how far off a rare event could lie, and "
         "no resample can bound the error. Collect more rows, or for the rate of a known event use "
         "a binomial interval, such as scipy.stats.binomtest(0, n).proportion_ci().",
     )
-    norms = _resampled(key, pool, cloud, bootstrap_errors, num, resolution, plain)
+    norms = _resampled(key, pool, cloud, bootstrap_errors, num, resolution, plain, measure)
     # A resample's spread falls short of a sample's by Bessel's factor.
     size = min(int(size) for size in (pool.n, pool.m) if size)
     bound = _upper_quantile(norms, confidence) * math.sqrt(size / (size - 1))
@@ -161,9 +167,10 @@ def _resampled(
     num: int,
     resolution: Any,
     plain: bool,
+    measure: Callable[..., Any],
 ) -> Any:
     with working_in(pool.rows.dtype):
-        norms = partial(sorted_norms, on_host(key), cloud, pool.in_x, resample, num, plain)
+        norms = partial(measure, on_host(key), cloud, pool.in_x, resample, num, plain)
         return refine(norms, cloud, resolution, plain=plain, start_small=True)
 
 

@@ -8,21 +8,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.devices import runs_on_cpu
-from swjax.numerics import even_share, matmul, namespace
-from swjax.progress import progress_bar
+from swjax.batching import call_budget, for_each
+from swjax.numerics import matmul, namespace
 from swjax.randomness import Purpose, private_key, random_below, random_normal, random_words
 from swjax.smooth.cloud import Cloud
 from swjax.smooth.estimate import Estimate, Shape
+from swjax.smooth.potentials import stand_in_potentials
 from swjax.smooth.solver import RESAMPLE_SLACK, is_accurate, solve_each, solve_nanoseconds
 from swjax.smooth.weights import contrast_of, count_draws
 
 Resample: TypeAlias = Callable[[jax.Array, Cloud, jax.Array, jax.Array], tuple[Any, Any]]
 """From a private key, the cloud, which rows are x's and a number, to weights and their total."""
 
-# Python hears Ctrl-C between compiled calls, so none should take much longer than this.
-_CALL_NANOSECONDS = 7e8
-_ACCELERATOR_SPEED = 32
 _LARGEST_BATCH = 1024
 
 
@@ -88,19 +85,29 @@ def sorted_norms(
 ) -> Any:
     """The norms of ``num`` resamples in order, or NaN if the grid is too coarse for them."""
     solve = partial(_solve, key, cloud, in_x, resample=resample, shape=shape)
-    if plain:
-        nanoseconds = solve_nanoseconds(len(in_x), shape) + cloud.rows.size
-        budget = _CALL_NANOSECONDS * (1 if runs_on_cpu() else _ACCELERATOR_SPEED)
-        batch, parts = even_share(num, min(_LARGEST_BATCH, int(budget / nanoseconds))), []
-        with progress_bar(num, "resample") as bar:
-            for start in range(0, num, batch):
-                parts.append(jax.device_get(solve(np.arange(start, start + batch, dtype=np.int32))))
-                bar.update(min(batch, num - start))
-        norms = Estimate(*np.concatenate(parts, axis=1)[:, :num])
-    else:
-        norms = solve(jnp.arange(num, dtype=np.int32))
+    nanoseconds = solve_nanoseconds(len(in_x), shape) + cloud.rows.size
+    norms = for_each(solve, num, _batch(num, nanoseconds, plain), plain)
     xp = np if plain else jnp
     return xp.where(is_accurate(norms, shape, RESAMPLE_SLACK), xp.sort(norms.value), xp.nan)
+
+
+def sorted_norms_and_gaps(
+    key: jax.Array, cloud: Cloud, in_x: Any, resample: Resample, num: int, plain: bool, shape: Shape
+) -> Any:
+    """(num, 2): ``sorted_norms``, and the sizes of their gaps in a stand-in potential, in order."""
+    norms, xp = sorted_norms(key, cloud, in_x, resample, num, plain, shape), np if plain else jnp
+    if plain and np.isnan(norms).any():
+        return norms
+    potentials = stand_in_potentials(key, cloud, in_x, shape)
+    measure = partial(_gaps, key, cloud, in_x, potentials, resample=resample)
+    batch = _batch(num, 60 * len(in_x) + cloud.rows.size, plain)
+    gaps = xp.sort(abs(for_each(measure, num, batch, plain)).T)
+    # No gap is above its norm, but a grid's potentials are only nearly 1-Lipschitz.
+    return xp.stack([norms, xp.minimum(gaps.max(axis=0), norms)], axis=1)
+
+
+def _batch(num: int, nanoseconds: float, plain: bool) -> float:
+    return min(_LARGEST_BATCH, call_budget() / nanoseconds) if plain else num
 
 
 @partial(jax.jit, static_argnames=("resample", "shape"))
@@ -109,3 +116,16 @@ def _solve(
 ) -> Estimate:
     weigh = partial(resample, private_key(key, Purpose.RESAMPLES), cloud, in_x)
     return solve_each(cloud, shape, weigh, numbers)
+
+
+@partial(jax.jit, static_argnames="resample")
+def _gaps(
+    key: jax.Array, cloud: Cloud, in_x: Any, potentials: Any, numbers: Any, resample: Resample
+) -> jax.Array:
+    weigh = partial(resample, private_key(key, Purpose.RESAMPLES), cloud, in_x)
+
+    def gap(number: jax.Array) -> jax.Array:
+        weights, total = weigh(number)
+        return matmul(potentials, weights) / total
+
+    return jax.lax.map(gap, numbers)

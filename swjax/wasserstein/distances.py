@@ -23,7 +23,7 @@ from swjax.inputs import (
     on_host,
     pad_rows,
     pool_samples,
-    read_sample,
+    read_weights,
     working_in,
 )
 from swjax.numerics import (
@@ -85,8 +85,8 @@ def wasserstein_1d_cost(
         matching = match_uniform(n, m)
     else:
         weights = (
-            _check_weights("u_weights", u_weights, n),
-            _check_weights("v_weights", v_weights, m),
+            read_weights("u_weights", u_weights, n),
+            read_weights("v_weights", v_weights, m),
         )
         xp = namespace(weights, pool)
         matching = match_weighted(xp.asarray(weights[0])[u_order], xp.asarray(weights[1])[v_order])
@@ -95,8 +95,12 @@ def wasserstein_1d_cost(
 
 
 @standard_promotion
-def sliced_wasserstein_cost(x: Data, y: Data, directions: Data, *, p: float = 2) -> jax.Array:
+def sliced_wasserstein_cost(
+    x: Data, y: Data, directions: Data, *, p: float = 2, x_weights: Data = None, y_weights: Data = None
+) -> jax.Array:
     """The mean of W_p^p between the projections of ``x`` and ``y`` on (num, d) directions.
+
+    The weights are for the rows, as in ``wasserstein_1d_cost``.
 
     Example:
         >>> import swjax
@@ -104,16 +108,19 @@ def sliced_wasserstein_cost(x: Data, y: Data, directions: Data, *, p: float = 2)
         12.5
     """
     p = check_exponent(p)
-    pool, names = pool_samples(x, y, directions)
+    pool, names = pool_samples(x, y, directions, x_weights, y_weights)
     directions = check_directions(directions, pool.dim, names).astype(pool.rows.dtype)
-    return as_result(_restore_cost(pool, _sliced_cost(pool, directions, len(directions), p), p))
+    cost = _sliced_cost(pool, directions, len(directions), p, x_weights, y_weights)
+    return as_result(_restore_cost(pool, cost, p))
 
 
 @standard_promotion
 def sliced_wasserstein_distance(
-    key: jax.Array, x: Data, y: Data, *, p: float = 2, num_projections: int = 256
+    key: jax.Array, x: Data, y: Data, *, p: float = 2, num_projections: int = 256, x_weights: Data = None, y_weights: Data = None
 ) -> jax.Array:
     """The distance SW_p, the p-th root of the cost on ``num_projections`` uniform directions.
+
+    The weights are for the rows, as in ``wasserstein_1d_cost``.
 
     Example:
         >>> import jax, swjax
@@ -122,8 +129,8 @@ def sliced_wasserstein_distance(
     """
     key, p = check_key(key), check_exponent(p)
     num = check_count("num_projections", num_projections, maximum=MOST_DIRECTIONS)
-    pool, _ = pool_samples(x, y, key)
-    mean, longest = _sliced_cost(pool, key, num if pool.dim > 1 else 1, p)
+    pool, _ = pool_samples(x, y, key, x_weights, y_weights)
+    mean, longest = _sliced_cost(pool, key, num if pool.dim > 1 else 1, p, x_weights, y_weights)
     # The root has no slope at 0, where the samples are equal; take the subgradient 0.
     return as_result(pool.restore((mean + (mean == 0)) ** (1 / p) * longest))
 
@@ -149,21 +156,25 @@ def _unless_blurred(cost: _ScaledCost, pool: Pool, source: Any, p: float) -> _Sc
     return _ScaledCost(cost.mean * kept, cost.longest * kept)
 
 
-def _sliced_cost(pool: Pool, source: Any, num: int, p: float) -> _ScaledCost:
+def _sliced_cost(pool: Pool, source: Any, num: int, p: float, x_weights: Data, y_weights: Data) -> _ScaledCost:
     """The cost in normalised units, on directions that are given or drawn from a key."""
-    n, m, plain = int(pool.n), int(pool.m), is_plain(pool, source)
+    n, m, plain = int(pool.n), int(pool.m), is_plain(pool, source, x_weights, y_weights)
     sizes = [capacity_for(size, plain) for size in (n, m)]
     samples = [
         pad_rows(rows, size)
         for rows, size in zip((pool.rows[:n], pool.rows[n : n + m]), sizes, strict=True)
     ]
-    first, second, mass = match_uniform(n, m)
-    pieces = sum(sizes) if plain else len(mass)
-    matching = Matching(
-        *(pad_rows(a, pieces) for a in (first, second, mass.astype(pool.rows.dtype)))
-    )
+    if x_weights is None and y_weights is None:
+        first, second, mass = match_uniform(n, m)
+        pieces = sum(sizes) if plain else len(mass)
+        masses: Any = Matching(
+            *(pad_rows(a, pieces) for a in (first, second, mass.astype(pool.rows.dtype)))
+        )
+    else:
+        weights = read_weights("x_weights", x_weights, n), read_weights("y_weights", y_weights, m)
+        masses = [pad_rows(*own, pool.rows.dtype) for own in zip(weights, sizes, strict=True)]
     with working_in(pool.rows.dtype):
-        arguments = on_host((samples, np.array([n, m], np.int32), matching, source))
+        arguments = on_host((samples, np.array([n, m], np.int32), masses, source))
         mean, longest = on_host(_over_directions(*arguments, num, p))
     if plain:
         return _ScaledCost(mean.astype(np.float64), longest.astype(np.float64))
@@ -174,11 +185,12 @@ def _sliced_cost(pool: Pool, source: Any, num: int, p: float) -> _ScaledCost:
 def _over_directions(
     samples: list[jax.Array],
     sizes: jax.Array,
-    matching: Matching,
+    masses: Matching | list[jax.Array],
     source: jax.Array,
     num: int,
     p: float,
 ) -> _ScaledCost:
+    """``masses`` are the samples' weights, or for equal ones the matching that all slices share."""
     if jnp.issubdtype(source.dtype, jax.dtypes.prng_key):
         source = private_key(source, Purpose.DIRECTIONS)
     dim = samples[0].shape[1]
@@ -186,13 +198,18 @@ def _over_directions(
 
     def of_batch(numbers: jax.Array) -> _ScaledCost:
         directions = directions_at(source, numbers, dim)
-        u, v = (
+        (u, u_order), (v, v_order) = (
             sort_with_order(
                 jnp.where(jnp.arange(len(rows)) < size, slices_of(rows, directions), jnp.inf)
-            )[0]
+            )
             for rows, size in zip(samples, sizes, strict=True)
         )
-        means, longest = jax.vmap(partial(_matched_cost, matching=matching, p=p))(u, v)
+        if isinstance(masses, Matching):
+            means, longest = jax.vmap(partial(_matched_cost, matching=masses, p=p))(u, v)
+        else:
+            matchings = jax.vmap(match_weighted)(masses[0][u_order], masses[1][v_order])
+            u, v = (jnp.where(jnp.isinf(values), 0, values) for values in (u, v))
+            means, longest = jax.vmap(partial(_matched_cost, p=p))(u, v, matchings)
         return _ScaledCost(jnp.where(numbers < num, means / num, 0), longest)
 
     numbers = jnp.arange(num + -num % batch).reshape(-1, batch)
@@ -229,19 +246,3 @@ def _restore_cost(pool: Pool, cost: _ScaledCost, p: float) -> Any:
     else:  # even the fraction's power could vanish
         value = times_power_of_two(cost.mean, (exponent + xp.log2(xp.maximum(fraction, 0.5))) * p)
     return pool.restore(value, degree=0)
-
-
-def _check_weights(name: str, weights: Data, count: int) -> Any:
-    if weights is None:
-        return np.ones(count)
-    column = read_sample(weights, name)
-    if column.shape != (count, 1):
-        raise ValueError(f"{name} must have shape ({count},), not {np.shape(weights)}.")
-    weights = column[:, 0]
-    if is_traced(weights):
-        weights = weights * jnp.where(weights.min() >= 0, 1, jnp.nan)
-    elif weights.min() < 0:
-        raise ValueError(f"{name} has a negative weight in row {np.argmax(weights < 0)}.")
-    elif weights.max() == 0:
-        raise ValueError(f"{name} sum to zero; at least one must be positive.")
-    return weights / weights.max()
