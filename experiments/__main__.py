@@ -26,6 +26,13 @@ GROUPS = {
         "adaptive_speed": "adaptive.speed",
         "adaptive_explains": "adaptive.explanations",
     },
+    "tables": {"compare": "tables.groups", "feature_tests": "tables.columns"},
+    "effects": {
+        "interval": "effects.interval",
+        "separability": "effects.separation",
+        "closer": "effects.relative",
+        "fit_interval": "effects.fitting",
+    },
     "designs": {
         "design_power": "designs.power",
         "design_matching": "designs.matching",

@@ -5,7 +5,11 @@ from types import ModuleType
 
 from swjax import bounds
 from swjax.directions import orthogonal_directions, project, uniform_directions
-from swjax.fitting import FitResult, fit
+from swjax.effects.interval import Interval
+from swjax.effects.relative import CloserResult, closer
+from swjax.effects.separation import separability
+from swjax.effects.sliced import sliced_wasserstein_interval
+from swjax.fitting import FitResult, fit, fit_interval
 from swjax.permutation.decision import TwoSampleResult
 from swjax.permutation.design import Design
 from swjax.permutation.draws import random_labels
@@ -16,7 +20,9 @@ from swjax.smooth.confidence import SmoothInterval, smooth_w1_interval, smooth_w
 from swjax.smooth.distance import smooth_w1
 from swjax.smooth.homogeneity import SmoothTestResult, smooth_w1_test
 from swjax.two_sample.adaptive import AdaptiveResult, adaptive_test
+from swjax.two_sample.columnwise import FeatureResult, feature_tests
 from swjax.two_sample.custom import permutation_test
+from swjax.two_sample.groups import CompareResult, compare
 from swjax.two_sample.mmd import mmd_test
 from swjax.two_sample.projected import projected_wasserstein_test
 from swjax.two_sample.sliced import sw_test
@@ -29,8 +35,12 @@ from swjax.wasserstein.statistics import permutation_statistics
 
 __all__ = [
     "AdaptiveResult",
+    "CloserResult",
+    "CompareResult",
     "Design",
+    "FeatureResult",
     "FitResult",
+    "Interval",
     "RateResult",
     "SampleSizeResult",
     "SmoothBounds",
@@ -39,7 +49,11 @@ __all__ = [
     "TwoSampleResult",
     "adaptive_test",
     "bounds",
+    "closer",
+    "compare",
+    "feature_tests",
     "fit",
+    "fit_interval",
     "mmd_test",
     "orthogonal_directions",
     "permutation_statistics",
@@ -49,8 +63,10 @@ __all__ = [
     "projected_wasserstein_test",
     "random_labels",
     "sample_size",
+    "separability",
     "sliced_wasserstein_cost",
     "sliced_wasserstein_distance",
+    "sliced_wasserstein_interval",
     "smooth_w1",
     "smooth_w1_bounds",
     "smooth_w1_interval",

@@ -29,7 +29,6 @@ class Purpose(IntEnum):
     SIMULATION = 7
     NOISE = 8
     GROUPS = 9
-    FEATURES = 10
     INTERVAL = 11
     CLOSER = 12
     REFITS = 13

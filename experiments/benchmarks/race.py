@@ -62,7 +62,7 @@ def draw_speedups(cases: dict[str, dict[str, float]]) -> Figure:
 
 
 def draw_figures(figures: dict[str, float]) -> Figure:
-    figure = Figure(figsize=(8, 3.5), layout="constrained")
+    figure = Figure(figsize=(8, 2 + len(figures) / 5), layout="constrained")
     ax = figure.subplots()
     ax.bar_label(ax.barh(list(figures), list(figures.values())), fmt="%.2f", padding=2)
     ax.invert_yaxis()

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+import scipy.special
 
-from swjax.inputs import check_count, check_probability
+from swjax.inputs import check_count, check_probability, require
 from swjax.numerics import is_traced, namespace
 from swjax.results import short_repr
 
@@ -22,20 +23,48 @@ class Interval(NamedTuple):
         return short_repr(self)
 
 
-def check_confidence(confidence: Any, num_resamples: Any) -> tuple[Any, int]:
-    """The confidence, and a number of resamples that reaches both of its tails."""
+def check_confidence(confidence: Any, num_resamples: Any, tails: int = 2) -> tuple[Any, int]:
+    """The confidence, and a number of resamples that reaches each of its tails."""
     confidence = check_probability("confidence", confidence)
     num = check_count("num_resamples", num_resamples)
-    if not is_traced(confidence) and num < (needed := math.ceil(2 / (1 - confidence + 1e-7)) - 1):
+    if not is_traced(confidence) and num < (
+        needed := math.ceil(tails / (1 - confidence + 1e-7)) - 1
+    ):
         raise ValueError(
             f"confidence={confidence:g} needs num_resamples of at least {needed}, not {num}."
         )
     return confidence, num
 
 
-def margin(errors: Any, confidence: Any) -> Any:
-    """The value that one more error exceeds with probability at most (1 - confidence) / 2."""
+def margin(errors: Any, confidence: Any, tails: int = 2) -> Any:
+    """The value that one more error exceeds with probability at most (1 - confidence) / tails."""
     xp, num = namespace(errors, confidence), len(errors)
-    beyond = xp.floor((1 - confidence + 1e-7) / 2 * (num + 1))
+    beyond = xp.floor((1 - confidence + 1e-7) / tails * (num + 1))
     place = num - xp.clip(xp.nan_to_num(beyond), 1, num).astype(np.int32)
-    return xp.where(beyond >= 1, xp.sort(errors)[place], xp.nan)
+    return xp.where(beyond >= 1, xp.sort(errors, axis=0)[place], xp.nan)
+
+
+def normal_margin(error: Any, confidence: Any, freedom: Any) -> Any:
+    """Half an interval's width, for a standard error with so many degrees of freedom."""
+    xp = namespace(error, confidence, freedom)
+    z = (scipy.special if xp is np else jax.scipy.special).ndtri((1 + confidence) / 2)
+    return error * (freedom * xp.expm1(z**2 / (freedom - 0.5))) ** 0.5
+
+
+def normal_pvalue(ratio: Any, freedom: Any) -> Any:
+    """The two-sided p-value that agrees with it. Both take Student's law as Wallace (1959) does."""
+    xp = namespace(ratio, freedom)
+    z = ((freedom - 0.5) * xp.log1p(ratio.clip(-1e9, 1e9) ** 2 / freedom)) ** 0.5
+    tail = (scipy.special if xp is np else jax.scipy.special).ndtr(-z)
+    return xp.maximum(2 * tail, np.finfo(np.float32).tiny)
+
+
+def require_variation(rows: Any, real: Any) -> Any:
+    """Refuse rows that are all equal, or flag them if they are traced."""
+    rows = namespace(rows, real).asarray(rows)
+    return require(
+        (real[:, None] & (rows != rows[real.argmax()])).any(),
+        "All the rows are equal, so they show nothing of how far off a rare event could lie, and "
+        "no resample can bound the error. Collect more rows, or for the rate of a known event use "
+        "a binomial interval, such as scipy.stats.binomtest(0, n).proportion_ci().",
+    )

@@ -12,6 +12,7 @@ import numpy as np
 
 from swjax.inputs import pad_rows, require
 from swjax.numerics import is_traced, namespace, numpy_or_jit
+from swjax.permutation.design import check_design
 from swjax.permutation.layout import Layout
 from swjax.randomness import random_below
 
@@ -38,13 +39,6 @@ class Units(NamedTuple):
     def padded(self, capacity: int, dtype: Any) -> "Units":
         units = Units(*(pad_rows(array, capacity) for array in self))
         return units._replace(mass=units.mass.astype(dtype))
-
-
-def free_units(*sizes: int) -> Units:
-    """Independent rows of samples that stand one after another."""
-    starts = np.cumsum([0, *sizes[:-1]])
-    first, size = (np.repeat(values, sizes).astype(np.int32) for values in (starts, sizes))
-    return Units(np.arange(len(size), dtype=np.int32), first, size, 1 / size, first)
 
 
 def units_of(layout: Layout, in_x: Any, weights: Any = 1.0) -> tuple[Units, Any]:
@@ -76,20 +70,25 @@ def require_units(name: str, count: Any) -> Any:
     )
 
 
-def drawn_units(key: jax.Array, units: Units, numbers: jax.Array) -> jax.Array:
-    """(N, resamples): the unit that takes each unit's place. ``key`` is a private one.
-
-    Resample i depends on the key and i alone, so padding and batches change no draw.
-    """
-    places = jnp.arange(len(units.unit))[:, None]
-    return units.first[:, None] + random_below(key, numbers[None], places, units.size[:, None])
+def require_free(function: str, design: Any) -> None:
+    """Refuse a design, for a function whose resampling takes the rows one by one."""
+    design = check_design(design)
+    fields = design.strata, design.clusters, design.where
+    if design.paired or design.serial or any(field is not None for field in fields):
+        raise ValueError(
+            f"{function} needs independent rows, so it takes no design. Keep one row of each pair "
+            "or cluster, or thin a series. sliced_wasserstein_interval takes every design."
+        )
 
 
 def multiplicities(key: jax.Array, units: Units, numbers: jax.Array) -> jax.Array:
-    """(N, resamples): how often each row's unit is drawn. Mask it by ``units.mass > 0``."""
-    drawn, used = drawn_units(key, units, numbers), (units.size > 0).astype(np.int32)
-    counts = jax.vmap(total_by, (1, None), 1)(drawn, jnp.asarray(used))
-    return counts[units.unit]
+    """(N, resamples): how often each row's unit is drawn. Mask it by ``units.mass > 0``.
+
+    Resample i depends on the private key and i alone, so padding and batches change no draw.
+    """
+    places, used = jnp.arange(len(units.unit))[:, None], (units.size > 0).astype(np.int32)
+    drawn = units.first[:, None] + random_below(key, numbers[None], places, units.size[:, None])
+    return jax.vmap(total_by, (1, None), 1)(drawn, jnp.asarray(used))[units.unit]
 
 
 def mass_errors(key: jax.Array, units: Units, numbers: jax.Array) -> jax.Array:

@@ -82,7 +82,9 @@ def pair_samples(
 
     eps = np.max([sample.eps for sample in samples], axis=0)
     if settle_rounding:
-        coarser = (np.ptp([sample.eps for sample in samples], axis=0) > 0) & (eps > np.finfo(dtype).eps)
+        coarser = (np.ptp([sample.eps for sample in samples], axis=0) > 0) & (
+            eps > np.finfo(dtype).eps
+        )
         if coarser.any():
             whole = rows if low is None else rows + low
             rows = xp.where(coarser, at_precision(whole, np.where(coarser, eps, 1)), rows)

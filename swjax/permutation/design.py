@@ -18,8 +18,8 @@ class Design:
     """How the rows were sampled, which sets the splits that a test may compare.
 
     ``strata``, ``clusters`` and ``where`` are each a pair, for x and for y, with one entry a
-    row; or, with tables, the name of a column, which is then no feature. Ids may be text or
-    numbers. A design is a pytree, so its arrays may be traced.
+    row; or, with tables, the name of a column, which is then no feature. For ``compare`` one array
+    takes the place of the pair. Ids may be text or numbers. A design is a pytree, so its arrays may be traced.
 
     Attributes:
         paired: Row i of x belongs with row i of y. Splits swap within pairs.
@@ -46,10 +46,10 @@ class Design:
 
     def columns(self) -> list[Hashable]:
         """The columns that the design names."""
-        return [value for field in _BY_ROW if _is_name(value := getattr(self, field))]
+        return [value for field in _BY_ROW if is_name(value := getattr(self, field))]
 
 
-def _is_name(value: Any) -> bool:
+def is_name(value: Any) -> bool:
     return isinstance(value, str | int) and not isinstance(value, bool)
 
 
@@ -70,7 +70,7 @@ def _flatten(design: Design) -> tuple[list, tuple]:
                 continue
             if field != "where" and all(isinstance(part, np.ndarray) for part in value):
                 value = _as_small_numbers(value)
-        (static if _is_name(value) else leaves)[field] = value
+        (static if is_name(value) else leaves)[field] = value
     return list(leaves.values()), (tuple(leaves), tuple(static.items()))
 
 
@@ -103,7 +103,8 @@ jax.tree_util.register_pytree_node(
 )
 
 
-def check_design(design: Any) -> Design:
+def check_design(design: Any, samples: int = 2) -> Design:
+    """``samples`` is 1 if all the groups are in one table."""
     if design is None:
         return Design()
     if not isinstance(design, Design):
@@ -113,9 +114,9 @@ def check_design(design: Any) -> Design:
             raise ValueError(f"Design's {flag} must be True or False.")
     for field in _BY_ROW:
         value = getattr(design, field)
-        is_pair = hasattr(value, "__len__") and len(value) == 2
+        is_pair = _has_entries(value) and len(value) == 2 and all(map(_has_entries, value))
         require(
-            value is None or _is_name(value) or (is_pair and all(map(_has_entries, value))),
+            samples == 1 or value is None or is_name(value) or is_pair,
             f"{field} must be a pair of arrays, one for x and one for y, or the name of a column.",
         )
     if design.paired and (design.strata is not None or design.clusters is not None):
@@ -134,7 +135,7 @@ def check_design(design: Any) -> Design:
 
 def with_columns_read(design: Design, x: Data, y: Data) -> Design:
     """The design with the entries of each column that it names."""
-    named = {field: name for field in _BY_ROW if _is_name(name := getattr(design, field))}
+    named = {field: name for field in _BY_ROW if is_name(name := getattr(design, field))}
     read: dict[str, Any] = {
         f: (read_column("x", x, c), read_column("y", y, c)) for f, c in named.items()
     }

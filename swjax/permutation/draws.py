@@ -101,6 +101,20 @@ def list_splits(layout: Layout, count: jax.Array, numbers: jax.Array, wanted: An
     return jax.lax.fori_loop(0, jnp.where(wanted, len(quota), 0), one_word, start)[2]
 
 
+def shuffle_groups(key: jax.Array, layout: Layout, groups: jax.Array, numbers: Any) -> jax.Array:
+    """(units, splits) the units' groups, shuffled within strata by Fisher and Yates's method."""
+    splits = jnp.arange(len(numbers))
+
+    def swap(unit: jax.Array, shuffled: jax.Array) -> jax.Array:
+        other = unit + random_below(key, numbers, unit, layout.remaining[unit]) * (numbers != 0)
+        drawn = shuffled[other, splits]
+        shuffled = shuffled.at[other, splits].set(shuffled[unit], unique_indices=True)
+        return shuffled.at[unit].set(drawn)
+
+    start = jnp.broadcast_to(groups.astype(np.int8)[:, None], (len(groups), len(numbers)))
+    return jax.lax.fori_loop(0, jnp.sum(layout.remaining > 0, dtype=np.int32), swap, start)
+
+
 def random_order(key: jax.Array, group: jax.Array, counter: jax.Array) -> jax.Array:
     """An order by ``group`` and then at random, from a private key and distinct counters."""
     # 64 bits, because a tie would be broken by position, and position gives the labels away.

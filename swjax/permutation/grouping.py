@@ -1,6 +1,6 @@
 """From a design's ids and masks, checked against the samples, to a layout."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,8 +24,8 @@ def read_grouping(design: Design, sizes: tuple[int, int]) -> Grouping:
     entries = {
         field: _read_field(field, getattr(design, field), sizes) for field in Grouping._fields
     }
-    where = None if entries["where"] is None else _read_mask(entries["where"])
-    strata, clusters = (_read_ids(field, entries[field], where) for field in Grouping._fields[:2])
+    where = None if entries["where"] is None else read_mask(entries["where"])
+    strata, clusters = (read_ids(field, entries[field], where) for field in Grouping._fields[:2])
     if design.paired:
         require(
             sizes[0] == sizes[1],
@@ -87,7 +87,7 @@ def _read_field(field: str, value: Any, sizes: tuple[int, int]) -> list | None:
     return parts
 
 
-def _read_mask(parts: list) -> Any:
+def read_mask(parts: list) -> Any:
     mask = namespace(parts).concatenate(parts)
     if mask.dtype != bool and not is_traced(mask):
         require(
@@ -97,7 +97,8 @@ def _read_mask(parts: list) -> Any:
     return mask.astype(bool)
 
 
-def _read_ids(field: str, parts: list | None, where: Any) -> Any:
+def read_ids(field: str, parts: list | None, where: Any, names: Sequence[str] = "xy") -> Any:
+    """The samples' ids as numbers."""
     if parts is None:
         return None
     if is_traced(parts):
@@ -107,7 +108,7 @@ def _read_ids(field: str, parts: list | None, where: Any) -> Any:
     if not is_traced(where):
         missing_here = missing if where is None else missing & where
         row, n = int(missing_here.argmax()), len(parts[0])
-        place = f"row {row} of x" if row < n else f"row {row - n} of y"
+        place = f"row {row} of {names[0]}" if row < n else f"row {row - n} of {names[-1]}"
         require(not missing_here.any(), f"{field} has a missing id, in {place}.")
     kinds = {isinstance(e, str) for e, gap in zip(entries, missing, strict=True) if not gap}
     require(len(kinds) < 2, f"{field} mixes text and numbers, so 1 and '1' could be one id or two.")

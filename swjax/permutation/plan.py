@@ -72,14 +72,14 @@ class Plan(NamedTuple):
     kept: np.ndarray
     design: Design
     layout: Layout
-    num_splits: Any
-    listed: Any
-    alpha: Any
-    num_permutations: int
-    stop_after: int | None
     valid: Any
     plain: bool
     features: Features
+    num_splits: Any = None
+    listed: Any = None
+    alpha: Any = None
+    num_permutations: int = 0
+    stop_after: int | None = None
 
     @property
     def scheme(self) -> Scheme:
@@ -102,6 +102,18 @@ class Plan(NamedTuple):
         """The rows in normalised units, for a statistic that sums lengths to this power."""
         return pool_pair(self.pair, plain=self.plain, power=power)
 
+    def for_test(
+        self, alpha: Any, num_permutations: int, stop_after: int | None, two_sided: bool = True
+    ) -> "Plan":
+        """The plan with its splits."""
+        plan = self._replace(
+            alpha=check_probability("alpha", alpha),
+            num_permutations=check_count("num_permutations", num_permutations),
+            stop_after=None if stop_after is None else check_count("stop_after", stop_after),
+            plain=self.plain and not is_traced(alpha),
+        ).with_layout(self.layout, two_sided)
+        return plan._replace(valid=plan.valid & _check_axes(plan, two_sided))
+
     def with_layout(self, layout: Layout, two_sided: bool = True) -> "Plan":
         """The plan for these splits, with a level at which they can reject."""
         count, most = layout.num_splits(), self.num_permutations + 1
@@ -122,23 +134,39 @@ def plan_test(
     num_permutations: int,
     stop_after: int | None,
     *,
-    others: Any = None,
     two_sided: bool = True,
-    max_rows: int = MOST_ROWS,
-    advice: str = "",
-    tables: bool = False,
+    **options: Any,
 ) -> Plan:
     """Check what every test takes.
 
     Args:
-        others: The test's own arguments that may be traced.
         two_sided: Whether the statistic stays the same when x and y are swapped.
-        max_rows, advice: The test's limit, and what to do beyond it.
+        options: As for ``plan_samples``.
+    """
+    return plan_samples(key, x, y, design, **options).for_test(
+        alpha, num_permutations, stop_after, two_sided
+    )
+
+
+def plan_samples(
+    key: jax.Array,
+    x: Data,
+    y: Data,
+    design: Design | None,
+    *,
+    others: Any = None,
+    max_rows: int = MOST_ROWS,
+    advice: str = "",
+    tables: bool = False,
+) -> Plan:
+    """The rows that take part and their layout, with no splits planned yet.
+
+    Args:
+        others: The caller's own arguments that may be traced.
+        max_rows, advice: Its limit, and what to do beyond it.
         tables: Whether to encode text, dates and missing values, which are otherwise refused.
     """
-    key, design, alpha = check_key(key), check_design(design), check_probability("alpha", alpha)
-    num_permutations = check_count("num_permutations", num_permutations)
-    stop_after = None if stop_after is None else check_count("stop_after", stop_after)
+    key, design = check_key(key), check_design(design)
     x, y = collect("x", x), collect("y", y)
     columns, design = design.columns(), with_columns_read(design, x, y)
     read = read_tables if tables else read_numbers
@@ -148,7 +176,8 @@ def plan_test(
     pair, features = samples.encode(grouping.where)
     valid = pair.valid
     if design.serial:
-        keep, long_enough = thinned(pair, sizes[0], bool(design.paired))
+        parts = {"x": slice(sizes[0]), "y": slice(sizes[0], None)}
+        keep, long_enough = thinned(pair.rows, pair.real, parts, bool(design.paired))
         pair, valid = pair.only(keep), valid & long_enough
 
     kept = np.arange(sum(sizes))
@@ -158,13 +187,8 @@ def plan_test(
         grouping = jax.tree.map(lambda entries: entries[kept], grouping)
         features = features.take(kept)
     layout, sound = lay_out_design(grouping, pair.in_x, pair.in_y)
-    plain = is_plain(key, pair.rows, layout, alpha, others)
-    plan = Plan(
-        key, pair, sizes, kept, design, layout, None, None, alpha, num_permutations, stop_after,
-        valid & sound, plain, features,
-    )  # fmt: skip
-    plan = plan.with_layout(layout, two_sided)
-    return plan._replace(valid=plan.valid & _check_axes(plan, two_sided))
+    plain = is_plain(key, pair.rows, layout, others)
+    return Plan(key, pair, sizes, kept, design, layout, valid & sound, plain, features)
 
 
 def _smallest_pvalue(plan: Plan, two_sided: bool) -> Any:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from swjax.inputs import Pair, require
+from swjax.inputs import require
 from swjax.numerics import is_traced, namespace, numpy_or_jit
 from swjax.sorting import normal_scores, sort_with_order
 
@@ -20,26 +20,25 @@ _FEWEST_EFFECTIVE, _SHORT_TIME = 15, 5
 _BLOCK_VALUES = 2**21
 
 
-def thinned(pair: Pair, num_x: int, together: bool) -> tuple[Any, Any]:
-    """Which rows to keep, and whether traced series are long enough to tell.
+def thinned(rows: Any, real: Any, parts: dict[str, Any], together: bool) -> tuple[Any, Any]:
+    """Which rows of each series in turn to keep, and whether traced ones are long enough to tell.
 
     Args:
-        num_x: Where the rows of y start.
-        together: Whether to keep the same times in both samples, as pairs need.
+        parts: By name, the places of each series' rows.
+        together: Whether to keep the same times in all of them, as pairs need.
     """
-    xp, valid = namespace(pair.rows, pair.real), True
-    parts = slice(num_x), slice(num_x, None)
-    times = [autocorrelation_time(pair.rows[part], pair.real[part]) for part in parts]
+    xp, valid = namespace(rows, real), True
+    times = [autocorrelation_time(rows[part], real[part]) for part in parts.values()]
     masks = []
-    for name, part, time in zip("xy", parts, times, strict=True):
-        count = pair.real[part].sum()
+    for (name, part), time in zip(parts.items(), times, strict=True):
+        count = real[part].sum()
         enough = time <= xp.maximum(count / _FEWEST_EFFECTIVE, _SHORT_TIME)
         valid &= enough if is_traced(enough) else require(enough, _too_short(name, count, time))
-        stride = 1 + _STRIDE * ((xp.maximum(*times) if together else time) - 1)
-        clock = xp.cumsum(pair.real[part] | together, dtype=np.int32) - 1
+        stride = 1 + _STRIDE * ((xp.stack(times).max() if together else time) - 1)
+        clock = xp.cumsum(real[part] | together, dtype=np.int32) - 1
         # In whole sixteenths of a row, so that rounding seldom changes which rows are kept.
         sixteenths = xp.round(16 * xp.minimum(stride, 2**26)).astype(np.int32)
-        masks.append(pair.real[part] & (16 * clock % sixteenths < 16))
+        masks.append(real[part] & (16 * clock % sixteenths < 16))
     return xp.concatenate(masks), valid
 
 

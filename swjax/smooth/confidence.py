@@ -9,21 +9,19 @@ import jax
 import numpy as np
 from jax.typing import ArrayLike
 
+from swjax.effects.interval import check_confidence, margin, require_variation
 from swjax.inputs import (
     Data,
     Pool,
     as_result,
     check_choice,
-    check_count,
     check_key,
     check_positive,
-    check_probability,
     is_plain,
     on_host,
-    require,
     working_in,
 )
-from swjax.numerics import is_traced, namespace, standard_promotion
+from swjax.numerics import namespace, standard_promotion
 from swjax.results import short_repr
 from swjax.smooth.cloud import Cloud, pool_cloud, read_alone, read_pair
 from swjax.smooth.distance import distance_of
@@ -129,8 +127,8 @@ def smooth_w1_interval(
     else:
         distances = _resampled(key, pool, cloud, subsamples, num, resolution, plain, sorted_norms)
         shrinking = _rate(subsample_size(pool.n), subsample_size(pool.m)) / _rate(pool.n, pool.m)
-        errors, level = (distances - estimate) * shrinking, (1 + confidence) / 2
-        low, high = (estimate - _upper_quantile(e, level) for e in (errors, errors[::-1]))
+        errors = (distances - estimate) * shrinking
+        low, high = estimate - margin(errors, confidence), estimate + margin(-errors, confidence)
     limits = (namespace(value).maximum(value, 0) for value in (estimate, low, high))
     return as_result(SmoothInterval(*map(pool.restore, limits)))
 
@@ -146,16 +144,11 @@ def error_bound(
     measure: Callable[..., Any] = sorted_norms,
 ) -> Any:
     """A bound on each measure of x's error less y's, at any sample size, in normalised units."""
-    varies = require(
-        (cloud.real[:, None] & (cloud.rows != cloud.rows[0])).any(),
-        "All the rows are equal, so they show nothing of how far off a rare event could lie, and "
-        "no resample can bound the error. Collect more rows, or for the rate of a known event use "
-        "a binomial interval, such as scipy.stats.binomtest(0, n).proportion_ci().",
-    )
+    varies = require_variation(cloud.rows, cloud.real)
     norms = _resampled(key, pool, cloud, bootstrap_errors, num, resolution, plain, measure)
     # A resample's spread falls short of a sample's by Bessel's factor.
     size = min(int(size) for size in (pool.n, pool.m) if size)
-    bound = _upper_quantile(norms, confidence) * math.sqrt(size / (size - 1))
+    bound = margin(norms, confidence, tails=1) * math.sqrt(size / (size - 1))
     return namespace(bound, varies).where(varies, bound, np.nan)
 
 
@@ -174,14 +167,6 @@ def _resampled(
         return refine(norms, cloud, resolution, plain=plain, start_small=True)
 
 
-def _upper_quantile(ordered: Any, level: Any) -> Any:
-    """The first value that one more draw stays at or before with probability ``level``."""
-    xp = namespace(ordered, level)
-    rank = xp.ceil(level * (len(ordered) + 1) * (1 - 1e-6))
-    value = xp.asarray(ordered)[xp.clip(rank.astype(np.int32), 1, len(ordered)) - 1]
-    return xp.where(rank <= len(ordered), value, xp.nan)
-
-
 def _rate(n: Any, m: Any) -> float:
     """The factor under which the distance has a limit law."""
     return math.sqrt(int(n) * int(m) / int(n + m))
@@ -190,18 +175,10 @@ def _rate(n: Any, m: Any) -> float:
 def _check_resampling(
     sizes: dict[str, int], confidence: Any, num_resamples: Any, num_tails: int
 ) -> tuple[Any, int]:
-    confidence = check_probability("confidence", confidence)
-    num = check_count("num_resamples", num_resamples)
     for name, size in sizes.items():
         if size < MIN_ROWS:
             raise ValueError(
                 f"{name} has {size} rows, but resampling needs at least {MIN_ROWS} to come near "
                 "its confidence. smooth_w1_test is exact at any size."
             )
-    if not is_traced(confidence):
-        needed = math.ceil(num_tails / (1 - confidence + 5e-7)) - 1
-        if num < needed:
-            raise ValueError(
-                f"confidence={confidence:g} needs num_resamples of at least {needed}, not {num}."
-            )
-    return confidence, num
+    return check_confidence(confidence, num_resamples, num_tails)

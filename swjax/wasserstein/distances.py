@@ -96,7 +96,13 @@ def wasserstein_1d_cost(
 
 @standard_promotion
 def sliced_wasserstein_cost(
-    x: Data, y: Data, directions: Data, *, p: float = 2, x_weights: Data = None, y_weights: Data = None
+    x: Data,
+    y: Data,
+    directions: Data,
+    *,
+    p: float = 2,
+    x_weights: Data = None,
+    y_weights: Data = None,
 ) -> jax.Array:
     """The mean of W_p^p between the projections of ``x`` and ``y`` on (num, d) directions.
 
@@ -116,7 +122,14 @@ def sliced_wasserstein_cost(
 
 @standard_promotion
 def sliced_wasserstein_distance(
-    key: jax.Array, x: Data, y: Data, *, p: float = 2, num_projections: int = 256, x_weights: Data = None, y_weights: Data = None
+    key: jax.Array,
+    x: Data,
+    y: Data,
+    *,
+    p: float = 2,
+    num_projections: int = 256,
+    x_weights: Data = None,
+    y_weights: Data = None,
 ) -> jax.Array:
     """The distance SW_p, the p-th root of the cost on ``num_projections`` uniform directions.
 
@@ -156,7 +169,9 @@ def _unless_blurred(cost: _ScaledCost, pool: Pool, source: Any, p: float) -> _Sc
     return _ScaledCost(cost.mean * kept, cost.longest * kept)
 
 
-def _sliced_cost(pool: Pool, source: Any, num: int, p: float, x_weights: Data, y_weights: Data) -> _ScaledCost:
+def _sliced_cost(
+    pool: Pool, source: Any, num: int, p: float, x_weights: Data, y_weights: Data
+) -> _ScaledCost:
     """The cost in normalised units, on directions that are given or drawn from a key."""
     n, m, plain = int(pool.n), int(pool.m), is_plain(pool, source, x_weights, y_weights)
     sizes = [capacity_for(size, plain) for size in (n, m)]

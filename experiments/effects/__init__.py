@@ -1,0 +1,1 @@
+"""Intervals, separability and relative closeness."""

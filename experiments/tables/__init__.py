@@ -1,0 +1,1 @@
+"""Several groups, and tests of each column."""

@@ -1,0 +1,182 @@
+"""From one table with a group for each row, to a plan for any choice of its groups."""
+
+import dataclasses
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from swjax.inputs import (
+    Data,
+    Features,
+    Pair,
+    capacity_for,
+    check_key,
+    collect,
+    is_plain,
+    read_column,
+    read_entries,
+    read_tables,
+    require,
+)
+from swjax.numerics import is_traced
+from swjax.permutation.design import Design, check_design, is_name
+from swjax.permutation.grouping import Grouping, read_ids, read_mask
+from swjax.permutation.layout import MANY, first_appearance, lay_out
+from swjax.permutation.plan import Plan
+from swjax.permutation.serial import thinned
+
+MOST_GROUPS = 50
+
+
+class Grouped(NamedTuple):
+    """The rows that take part, sorted by group.
+
+    Attributes:
+        names: The groups, in sorted order.
+        group: Each row's place among them.
+        stratum, cluster: Each row's ids, if there are any.
+    """
+
+    key: jax.Array
+    pair: Pair
+    features: Features
+    names: list[Hashable]
+    group: np.ndarray
+    stratum: Any
+    cluster: Any
+    design: Design
+
+    @property
+    def plain(self) -> bool:
+        return is_plain(self.key, self.pair.rows)
+
+    @property
+    def capacity(self) -> int:
+        return capacity_for(len(self.group), self.plain)
+
+    def members(self) -> np.ndarray:
+        return self.group == np.arange(len(self.names))[:, None]
+
+    def plan(
+        self, groups: list[int], alpha: Any, num_permutations: int, stop_after: int | None
+    ) -> tuple[Plan, np.ndarray]:
+        """The plan for these groups alone, and each unit's place among them, or -1."""
+        kept = np.flatnonzero(np.isin(self.group, groups))
+        place, real = np.searchsorted(groups, self.group[kept]), np.ones(len(kept), bool)
+        pair = self.pair._replace(rows=self.pair.rows[kept], in_x=place == 0, in_y=place > 0)
+        ids = (
+            i if i is None else first_appearance(i[kept], real)
+            for i in (self.stratum, self.cluster)
+        )
+        layout = lay_out(pair.in_x, real, *ids)
+        of_unit = np.full(self.capacity, -1, np.int32)
+        of_unit[layout.unit] = place
+        plain = self.plain and is_plain(alpha)
+        sizes = int(pair.in_x.sum()), int(pair.in_y.sum())
+        return Plan(
+            self.key, pair, sizes, kept, self.design, layout, pair.valid, plain,
+            self.features.take(kept), np.int32(MANY), np.False_, alpha, num_permutations, stop_after,
+        ), of_unit  # fmt: skip
+
+
+def read_groups(
+    key: jax.Array, data: Data, by: Any, design: Design | None, max_rows: int
+) -> Grouped:
+    """Check what ``compare`` takes."""
+    key, data, design = check_key(key), collect("data", data), check_design(design, samples=1)
+    given = {"by": by, **{field: getattr(design, field) for field in Grouping._fields}}
+    if is_traced(given) or by is None:
+        raise ValueError(
+            "by must name a column or list the groups. It and the design cannot be traced."
+        )
+    entries = {
+        field: read_column("data", data, value) if is_name(value) else read_entries(field, value)
+        for field, value in given.items()
+        if value is not None
+    }
+    drop = [value for value in given.values() if is_name(value)]
+    tables = read_tables({"data": data}, drop=drop, max_rows=max_rows, advice="Draw a subsample.")
+    (size,) = tables.sizes
+    for field, values in entries.items():
+        require(
+            len(values) == size, f"{field} has {len(values)} entries, but data has {size} rows."
+        )
+    where = read_mask([entries["where"]]) if "where" in entries else np.ones(size, bool)
+    group, stratum, cluster = (
+        read_ids(field, [entries[field]], where, ["data"]) if field in entries else None
+        for field in ("by", "strata", "clusters")
+    )
+    names, group = _in_sorted_order(entries["by"], group, where)
+    pair, features = tables.encode(where)
+
+    if design.paired:
+        stratum, where = _match_rows(group, where, len(names))
+    if design.serial:
+        where = _thin(pair, group, where, names, design.paired)
+    kept = np.flatnonzero(where)[np.argsort(group[where], kind="stable")]
+    group, stratum, cluster = (
+        ids if ids is None else ids[kept] for ids in (group, stratum, cluster)
+    )
+    _check_units(group, stratum, cluster)
+    pair = pair._replace(rows=pair.rows[kept], in_x=group == 0, in_y=group > 0)
+    design = dataclasses.replace(design, where=None)
+    return Grouped(key, pair, features.take(kept), names, group, stratum, cluster, design)
+
+
+def _in_sorted_order(labels: np.ndarray, ids: np.ndarray, where: np.ndarray) -> tuple[list, Any]:
+    used, first = np.unique(ids[where], return_index=True)
+    require(
+        2 <= len(used) <= MOST_GROUPS,
+        f"by gives {len(used):,} groups, but there must be from 2 to the limit of {MOST_GROUPS}.",
+    )
+    found = labels[where][first]
+    names = found.astype("datetime64[us]").tolist() if found.dtype.kind == "M" else found.tolist()
+    order = sorted(range(len(names)), key=names.__getitem__)
+    places = np.full(ids.max() + 1, -1)
+    places[used[order]] = range(len(order))
+    return [names[place] for place in order], places[ids]
+
+
+def _match_rows(group: np.ndarray, where: np.ndarray, count: int) -> tuple[Any, Any]:
+    """Row i of every group belongs together, and a set takes part only if it is whole."""
+    require(
+        group.min() >= 0 and np.ptp(np.bincount(group)) == 0,
+        "Paired groups need the same number of rows. To match rows by an id, give it as strata.",
+    )
+    stratum = np.argsort(np.argsort(group, kind="stable")) % (len(group) // count)
+    return stratum, np.bincount(stratum, where)[stratum] == count
+
+
+def _thin(pair: Pair, group: np.ndarray, where: np.ndarray, names: list, together: bool) -> Any:
+    require(not is_traced(pair.rows), "compare cannot thin traced data; leave serial out.")
+    parts = {f"Group {n!r}": np.flatnonzero(group == k) for k, n in enumerate(names)}
+    keep = np.zeros_like(where)
+    keep[np.concatenate([*parts.values()])] = thinned(pair.rows, where, parts, together)[0]
+    return keep
+
+
+def _check_units(group: np.ndarray, stratum: Any, cluster: Any) -> None:
+    def varies_within(outer: np.ndarray, inner: np.ndarray) -> bool:
+        return bool((inner != inner[first_appearance(outer, np.ones(len(outer), bool))]).any())
+
+    if cluster is not None:
+        require(
+            not varies_within(cluster, group),
+            "A cluster has rows in two groups. Units that groups share are strata: pass their ids "
+            "as strata. Different units need different ids.",
+        )
+        require(
+            stratum is None or not varies_within(cluster, stratum),
+            "A cluster has rows in two strata. Each must lie within one.",
+        )
+        require(
+            len(np.unique(cluster)) > group.max() + 1,
+            "Every group is a single cluster, so no shuffle could ever reject. Use more clusters.",
+        )
+    require(
+        stratum is None or varies_within(stratum, group),
+        "No stratum holds rows of two groups, so there is nothing to shuffle. Sets of rows that "
+        "each lie in one group are clusters.",
+    )
