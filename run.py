@@ -20,6 +20,7 @@ class Environment(NamedTuple):
 
 
 EXPERIMENTS = Environment(".venv", "experiments")
+PEERS = Environment(".venv", "peers")
 DEV = Environment(".venv", "dev")
 LOWEST = Environment(
     ".venv-lowest",
@@ -34,7 +35,7 @@ VERSION_TESTS = ["pytest", "--noconftest", "tests/test_versions.py"]
 # The modules that each task runs, and where.
 TASKS = {
     "example": [(EXPERIMENTS, ["experiments.example"])],
-    "experiments": [(EXPERIMENTS, ["experiments"])],
+    "experiments": [(PEERS, ["experiments"])],
     "test": [
         (DEV, [*PYTEST, "--dist=loadfile", "-m", "not slow", "--ignore=tests/test_versions.py"])
     ],

@@ -1,16 +1,27 @@
-"""Tell MNIST sixes from a mixture of sixes and nines."""
+"""Say how two species of penguin differ, and tell MNIST sixes from sixes with some nines."""
 
 import sys
 from pathlib import Path
 
 import jax
+import matplotlib
 from matplotlib.figure import Figure
+from plotnine.data import penguins
 
 import swjax
 from experiments.mnist import draw_mixture
 
 
-def main(picture: Path, n: int = 300) -> None:
+def compare_penguins(picture: Path) -> None:
+    species = "Adelie", "Chinstrap"
+    x, y = (penguins[penguins.species == name].drop(columns="species") for name in species)
+    result = swjax.adaptive_test(jax.random.key(0), x, y)
+    print(result.summary(group_names=species))
+    swjax.plot.differences(result, group_names=species).savefig(picture, dpi=90)
+    print(f"The distributions are in {picture}\n")
+
+
+def compare_digits(picture: Path, n: int = 300) -> None:
     x_key, null_key, mixture_key, test_key = jax.random.split(jax.random.key(0), 4)
     sixes = draw_mixture(x_key, n, 0.0)[0]
     others = {
@@ -23,10 +34,16 @@ def main(picture: Path, n: int = 300) -> None:
         verdict = "they differ" if result.reject else "no difference found"
         print(f"{title}, {n} images each: p = {result.pvalue:.3f}, {verdict}")
         swjax.plot.null_distribution(result, ax).set_title(title)
-    picture.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(picture, dpi=110)
     print(f"The null distributions are in {picture}")
 
 
+def main(folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    compare_penguins(folder / "penguins.png")
+    compare_digits(folder / "mnist.png")
+
+
 if __name__ == "__main__":
-    main(Path(sys.argv[1] if sys.argv[1:] else "results/mnist.png"))
+    matplotlib.use("Agg")
+    main(Path(sys.argv[1] if sys.argv[1:] else "results"))

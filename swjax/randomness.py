@@ -30,7 +30,6 @@ class Purpose(IntEnum):
     NOISE = 8
     GROUPS = 9
     INTERVAL = 11
-    CLOSER = 12
     REFITS = 13
 
 

@@ -5,6 +5,7 @@ import optax
 import pytest
 
 import swjax
+from experiments.effects import fitting
 
 
 def decaying(rate, num_steps):
@@ -95,3 +96,40 @@ def test_bad_arguments(key):
         swjax.fit(key, gaussian, start, data * np.nan, mean_loss, **decaying(0.1, 1))
     with pytest.raises(ValueError, match="optimizer must be"):
         swjax.fit(key, gaussian, start, data, mean_loss, optimizer=optax.adam, num_steps=1)
+
+
+class TestInterval:
+    DATA = np.random.default_rng(0).normal(2, 1.5, 200)
+
+    def run(self, key, optimizer=fitting.OPTIMIZER, data=DATA, **options):
+        start = {"location": 0.0, "scale": 1.0}
+        return swjax.fit_interval(
+            key,
+            fitting.gaussian,
+            start,
+            data,
+            fitting.LOSSES["sliced"],
+            optimizer=optimizer,
+            num_steps=100,
+            **options,
+        )
+
+    def test_the_margins_are_near_those_of_the_normal_model(self, key):
+        estimate, low, high = self.run(key)
+        error = 1.96 * self.DATA.std() / 200**0.5
+        assert estimate["location"] == pytest.approx(self.DATA.mean(), abs=0.1)
+        assert high["location"] - low["location"] == pytest.approx(2 * error, rel=0.25)
+        assert high["scale"] - low["scale"] == pytest.approx(2**0.5 * error, rel=0.3)
+
+    def test_an_unfinished_fit_is_refused_or_nan(self, key):
+        slow = optax.adam(0.002)
+        with pytest.raises(ValueError, match="had not converged"):
+            self.run(key, slow, num_resamples=19)
+        traced = jax.jit(lambda data: self.run(key, slow, data, num_resamples=19))(self.DATA)
+        assert np.isnan(jax.tree.leaves(traced)).all()
+
+    def test_few_rows_and_designs_are_refused(self, key):
+        with pytest.raises(ValueError, match="too few rows"):
+            self.run(key, data=self.DATA[:10])
+        with pytest.raises(ValueError, match="takes no design"):
+            self.run(key, design=swjax.Design(serial=True))

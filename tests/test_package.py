@@ -7,6 +7,7 @@ from pathlib import Path
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 import pytest
 
@@ -20,12 +21,12 @@ def draw(key, n):
     return jax.random.normal(key, (n, 2))
 
 
-def fit(key, x, y):
+def fit(key, x, y, function=swjax.fit):
     def generator(key, shift, n):
         return draw(key, n) + shift
 
     loss = swjax.sliced_wasserstein_distance
-    return swjax.fit(key, generator, y[0], x, loss, optimizer=optax.adam(0.1), num_steps=3)
+    return function(key, generator, y[0], x, loss, optimizer=optax.adam(0.1), num_steps=3)
 
 
 # Every public function that runs on a device, as a function of (key, x, y).
@@ -59,6 +60,14 @@ CALLS = {
         for name in ["smooth_w1_bounds", "smooth_w1_test", "smooth_w1_interval"]
     },
     "fit": fit,
+    "fit_interval": partial(fit, function=swjax.fit_interval),
+    "compare": lambda key, x, y: swjax.compare(key, x, np.arange(len(x)) % 3),
+    "closer": lambda key, x, y: swjax.closer(key, x, y, -y),
+    "weights": lambda key, x, y: swjax.sliced_wasserstein_distance(key, x, y, x_weights=x[:, 0]),
+    **{
+        name: getattr(swjax, name)
+        for name in ["feature_tests", "separability", "sliced_wasserstein_interval"]
+    },
     "bounds": lambda key, x, y: (
         bounds.required_size(bounds.guaranteed_separation(x[0], x[1], radius=1), radius=1).n,
         bounds.multinomial_lower_bound(x[0], num_categories=4),

@@ -1,5 +1,6 @@
 """The tests that practitioners use, each a function from (key, x, y) to a p-value."""
 
+import warnings
 from collections.abc import Callable, Iterable
 from functools import partial
 
@@ -32,7 +33,8 @@ def _standardised(test: Test, key: jax.Array, x: np.ndarray, y: np.ndarray) -> f
 
 def columnwise_ks(key: jax.Array, x: np.ndarray, y: np.ndarray) -> float:
     """A Kolmogorov–Smirnov test of each column, with Bonferroni's correction."""
-    return min(1, x.shape[1] * ks_2samp(x.astype(float), y.astype(float)).pvalue.min())
+    with warnings.catch_warnings(action="ignore"):  # SciPy says when it turns to the asymptotic law
+        return min(1, x.shape[1] * ks_2samp(x.astype(float), y.astype(float)).pvalue.min())
 
 
 def _out_of_bag_auc(x: np.ndarray, y: np.ndarray, shuffled: bool) -> float:

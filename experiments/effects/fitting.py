@@ -16,7 +16,7 @@ from experiments.smooth.laws import host_generator, trial_keys
 TRUTH = {"location": 2.0, "scale": 1.5}
 STEPS = 100
 OPTIMIZER = optax.adam(optax.cosine_decay_schedule(0.1, STEPS))
-LOSSES = {
+LOSSES: dict[str, Any] = {
     "sliced": partial(swjax.sliced_wasserstein_distance, p=1),
     "smooth": lambda key, sample, data: swjax.smooth_w1(sample, data, 1.0, resolution=32),
 }
@@ -29,8 +29,9 @@ def gaussian(key: jax.Array, params: dict[str, Any], n: int) -> jax.Array:
 def coverage(key: jax.Array, loss: str, trials: int, resamples: int) -> dict[str, float]:
     start, rng, covered = {"location": 1.0, "scale": 1.0}, host_generator(key), []
     for trial_key in trial_keys(key, trials):
+        data = rng.normal(TRUTH["location"], TRUTH["scale"], 200)
         _, low, high = swjax.fit_interval(
-            trial_key, gaussian, start, rng.normal(*TRUTH.values(), 200), LOSSES[loss],
+            trial_key, gaussian, start, data, LOSSES[loss],
             optimizer=OPTIMIZER, num_steps=STEPS, num_resamples=resamples,
         )  # fmt: skip
         covered.append([low[name] <= value <= high[name] for name, value in TRUTH.items()])

@@ -57,7 +57,7 @@ def main(run: Run) -> None:
             level, law=law, dim=dim, sizes=sizes, shift=shift, trials=trials
         )
         for law, dim, trials in cases
-        for sizes in ([1000, 100, 1000], [100, 100, 1000])
+        for sizes in ([1000, 100, 1000], [100, 1000, 1000])
         for shift in (0, 0.3, 1)
     }
     ranked = {

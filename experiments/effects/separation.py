@@ -58,7 +58,7 @@ def real(key: jax.Array, task: str, n: int, trials: int) -> dict[str, float]:
 
 
 def main(run: Run) -> None:
-    settings = [(20, 5, 0, 400), (200, 20, 0, 100), (1000, 5, 0, 20)]
+    settings: list[tuple] = [(20, 5, 0, 400), (200, 20, 0, 100), (1000, 5, 0, 20)]
     settings += [(1000, dim, shift, 5) for dim in (1, 10, 50) for shift in (0.5, 1, 2)]
     rows = {
         f"n = {n}, d = {dim}, shift {shift}": run.cell(

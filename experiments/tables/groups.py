@@ -35,7 +35,7 @@ def rate(key: jax.Array, change: str, test: str, trials: int) -> float:
     for trial_key in trial_keys(key, trials):
         groups = CHANGES[change](rng.normal(size=(GROUPS, ROWS, DIM)))
         if test == "compare":
-            pvalues.append(swjax.compare(trial_key, np.vstack(groups), BY).pvalue)
+            pvalues.append(swjax.compare(trial_key, groups.reshape(-1, DIM), BY).pvalue)
             continue
         from hyppo.ksample import MANOVA, KSample  # only the `peers` extra has it
 
@@ -48,10 +48,10 @@ def pair_errors(key: jax.Array, trials: int) -> dict[str, float]:
     """One group is far off, so the overall test shields no pair of the others."""
     rng, found = host_generator(key), []
     for trial_key in trial_keys(key, trials):
-        rows = np.vstack(rng.normal(size=(GROUPS, ROWS, DIM)) + 0.5 * FIRST)
+        rows = rng.normal(size=(len(BY), DIM)) + 0.5 * (BY == 0)[:, None]
         pairs = swjax.compare(trial_key, rows, BY).pair_pvalues
         flagged = [[p <= 0.05 for pair, p in pairs.items() if (0 in pair) == k] for k in (0, 1)]
-        found.append([np.any(flagged[0]), np.mean(flagged[1])])
+        found.append([float(any(flagged[0])), float(np.mean(flagged[1]))])
     return dict(
         zip(
             ("any equal pair flagged", "unequal pairs flagged"), np.mean(found, axis=0), strict=True

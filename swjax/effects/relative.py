@@ -32,11 +32,8 @@ from swjax.inputs import (
 )
 from swjax.numerics import namespace, standard_promotion
 from swjax.permutation.design import Design
-from swjax.randomness import Purpose, private_key, random_below
 from swjax.results import short_repr
 from swjax.wasserstein.distances import is_blurred
-
-_QUADRUPLES, _QUADRUPLE_VALUES = 4096, 2**22
 
 
 class CloserResult(NamedTuple):
@@ -96,57 +93,43 @@ def closer(
     valid = require_variation(pair.rows, pair.real)
     pool = pool_pair(pair, plain=is_plain(key, pair.rows), for_distance=True)
     with working_in(pool.rows.dtype):
-        found = _measure(on_host(key), pool.rows, sizes, num if pool.dim > 1 else 1)
-        estimate, error = on_host(found)
+        found = on_host(_measure(on_host(key), pool.rows, sizes, num if pool.dim > 1 else 1))
 
-    xp = namespace(estimate, confidence)
-    error = xp.where(valid & pool.valid & ~is_blurred(error, pool, key), error, xp.nan)
-    estimate, freedom = estimate + 0 * error, int(sizes.min()) - 1
-    half = normal_margin(error, confidence, freedom)
-    with np.errstate(over="ignore"):
-        pvalue = normal_pvalue(estimate / (error + np.finfo(error.dtype).tiny), freedom)
-    limits = map(pool.restore, (estimate, estimate - half, estimate + half))
-    return as_result(CloserResult(*limits, pvalue))
+    xp, freedom = namespace(found, confidence), int(sizes.min()) - 1
+    valid &= pool.valid & ~is_blurred(found[1] ** 0.5, pool, key)
+    estimate, variance, growth = (xp.where(valid, part, xp.nan) for part in found)
+    # A distance that came out too small has too small a variance as well. So, as in Wilson's
+    # interval, each value is judged by the variance that it would have itself.
+    z = normal_margin(1, confidence, freedom)
+    above, below = z**2 * growth / 2 + z * xp.sqrt(variance + (z * growth / 2) ** 2)
+    if_equal = variance + xp.maximum(-estimate * growth[0], estimate * growth[1])
+    pvalue = normal_pvalue(estimate / xp.sqrt(if_equal + np.finfo(variance.dtype).tiny), freedom)
+    low, high = pool.restore(estimate - below), pool.restore(estimate + above)
+    return as_result(CloserResult(pool.restore(estimate), low, high, pvalue))
 
 
 @partial(jax.jit, static_argnames="num")
-def _measure(key: jax.Array, rows: jax.Array, sizes: jax.Array, num: int) -> tuple[Any, Any]:
-    """The estimate and its standard error, for the three samples one after another."""
-    starts, row, dim = jnp.cumsum(sizes) - sizes, jnp.arange(len(rows)), rows.shape[1]
-    members = (starts[:, None] <= row) & (row < (starts + sizes)[:, None])
-    counts = sizes.astype(rows.dtype)
+def _measure(key: jax.Array, rows: jax.Array, sizes: jax.Array, num: int) -> tuple[Any, Any, Any]:
+    """For the three samples in turn: the estimate, its variance, and how fast that grows with the
+    first's distance and with the second's."""
+    ends, row = jnp.cumsum(sizes)[:, None], jnp.arange(len(rows))
+    members, counts = (ends - sizes[:, None] <= row) & (row < ends), sizes.astype(rows.dtype)
 
-    def of_slices(slices: Sorted) -> tuple[jax.Array, jax.Array]:
+    def of_slices(slices: Sorted) -> tuple[jax.Array, ...]:
         below = jnp.cumsum(members[:, slices.order], axis=2, dtype=np.int32)
-        h, f, g = below.astype(rows.dtype) / counts[:, None, None]
-        noise = f * (1 - f) / (counts[1] - 1) - g * (1 - g) / (counts[2] - 1)
-        values = jnp.sum(((f - g) * (f + g - 2 * h) - noise) * slices.gaps, axis=1)
-        slopes = 2 * jnp.stack([g - f, f - h, h - g])
-        return jnp.stack([values, values**2], axis=1), slices.integrals(slopes)
+        h, f, g = cdfs = below.astype(rows.dtype) / counts[:, None, None]
+        plug_in = jnp.sum((cdfs[1:] - h) ** 2 * slices.gaps, axis=2)
+        noise = jnp.sum(cdfs * (1 - cdfs) * slices.gaps, axis=2)[1:] / (counts[1:, None] - 1)
+        values = (plug_in[0] - plug_in[1]) - (noise[0] - noise[1])
+        influences = slices.integrals(2 * jnp.stack([g - f, f - h, h - g]))
+        return values, values**2, plug_in.T, noise.T, influences
 
-    (mean, square), influences = mean_over_slices(of_slices, key, rows, members.any(axis=0), num)
-    variance = jnp.sum(influences.var(axis=1, where=members) / (counts - 1))
-    variance += jnp.maximum(square - mean**2, 0) / max(num - 1, 1) * (num > 1)
-    factor = 2 / mean_projection(dim)
-    second_order = _degenerate_variance(private_key(key, Purpose.CLOSER), rows, starts, sizes)
-    return factor * mean, jnp.sqrt(factor**2 * variance + second_order)
-
-
-def _degenerate_variance(key: jax.Array, rows: jax.Array, starts: Any, sizes: Any) -> jax.Array:
-    """The variance that is left when all three laws are equal, from random quadruples of rows.
-
-    The first-order estimate holds this too on average, but can be near zero just when the
-    statistic is at its lowest. Counting it again keeps the level there.
-    """
-    quadruples = jnp.arange(int(np.clip(_QUADRUPLE_VALUES // rows.shape[1], 64, _QUADRUPLES)))
-
-    def of_samples(samples: jax.Array) -> jax.Array:
-        four = jnp.repeat(samples, 2)[:, None]
-        counters = 4 * (3 * samples[0] + samples[1]) + jnp.arange(4)[:, None]
-        drawn = rows[starts[four] + random_below(key, counters, quadruples, sizes[four])]
-        lengths = jnp.linalg.norm(drawn[:2, None] - drawn[2:], axis=-1)
-        centred = lengths[0, 0] - lengths[0, 1] - lengths[1, 0] + lengths[1, 1]
-        return jnp.mean(centred**2) / 4 / (sizes[samples] - 1).astype(rows.dtype).prod()
-
-    terms = jax.lax.map(of_samples, np.array([(1, 1), (2, 2), (0, 1), (0, 2)], np.int32))
-    return 2 * terms[:2].sum() + 4 * terms[2:].sum()
+    found = mean_over_slices(of_slices, key, rows, members.any(axis=0), num)
+    mean, square, plug_in, noise, influences = found
+    # When all three laws are equal, these are twice the true variance on average, which is safe.
+    variances = influences.var(axis=1, where=members) / (counts - 1)
+    variance = variances.sum() + jnp.maximum(square - mean**2, 0) / max(num - 1, 1) * (num > 1)
+    # The growth is at most four times the noise, which stands in where a sample matches the data.
+    growth = (variances[1:] + 0.2 * noise**2) / (plug_in + 0.05 * noise + 1e-30)
+    factor = 2 / mean_projection(rows.shape[1])
+    return factor * mean, factor**2 * variance, factor * growth

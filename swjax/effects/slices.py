@@ -58,7 +58,7 @@ def mean_over_slices(
         weights = (numbers < num).astype(rows.dtype) / num
         return jax.tree.map(lambda leaf: matmul(jnp.moveaxis(leaf, 0, -1), weights), found)
 
-    def add_block(sums: Any, numbers: jax.Array) -> tuple[Any, None]:
+    def add_block(sums: Any, numbers: Any) -> tuple[Any, None]:
         return jax.tree.map(jnp.add, sums, of_block(numbers)), None
 
     blocks = np.arange(num + -num % block, dtype=np.int32).reshape(-1, block)

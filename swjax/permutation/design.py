@@ -19,7 +19,8 @@ class Design:
 
     ``strata``, ``clusters`` and ``where`` are each a pair, for x and for y, with one entry a
     row; or, with tables, the name of a column, which is then no feature. For ``compare`` one array
-    takes the place of the pair. Ids may be text or numbers. A design is a pytree, so its arrays may be traced.
+    takes the place of the pair. Ids may be text or numbers. A design is a pytree, so its arrays
+    may be traced.
 
     Attributes:
         paired: Row i of x belongs with row i of y. Splits swap within pairs.

@@ -73,12 +73,12 @@ class Grouped(NamedTuple):
         layout = lay_out(pair.in_x, real, *ids)
         of_unit = np.full(self.capacity, -1, np.int32)
         of_unit[layout.unit] = place
+        sizes, features = (int(pair.in_x.sum()), int(pair.in_y.sum())), self.features.take(kept)
         plain = self.plain and is_plain(alpha)
-        sizes = int(pair.in_x.sum()), int(pair.in_y.sum())
-        return Plan(
-            self.key, pair, sizes, kept, self.design, layout, pair.valid, plain,
-            self.features.take(kept), np.int32(MANY), np.False_, alpha, num_permutations, stop_after,
-        ), of_unit  # fmt: skip
+        plan = Plan(self.key, pair, sizes, kept, self.design, layout, pair.valid, plain, features)
+        # The splits are always drawn, since only those of two groups can be listed.
+        plan = plan._replace(num_splits=np.int32(MANY), listed=np.False_, alpha=alpha)
+        return plan._replace(num_permutations=num_permutations, stop_after=stop_after), of_unit
 
 
 def read_groups(
@@ -104,11 +104,11 @@ def read_groups(
             len(values) == size, f"{field} has {len(values)} entries, but data has {size} rows."
         )
     where = read_mask([entries["where"]]) if "where" in entries else np.ones(size, bool)
-    group, stratum, cluster = (
+    ids: list[Any] = [
         read_ids(field, [entries[field]], where, ["data"]) if field in entries else None
         for field in ("by", "strata", "clusters")
-    )
-    names, group = _in_sorted_order(entries["by"], group, where)
+    ]
+    (names, group), stratum, cluster = _in_sorted_order(entries["by"], ids[0], where), *ids[1:]
     pair, features = tables.encode(where)
 
     if design.paired:
@@ -116,9 +116,7 @@ def read_groups(
     if design.serial:
         where = _thin(pair, group, where, names, design.paired)
     kept = np.flatnonzero(where)[np.argsort(group[where], kind="stable")]
-    group, stratum, cluster = (
-        ids if ids is None else ids[kept] for ids in (group, stratum, cluster)
-    )
+    group, stratum, cluster = jax.tree.map(lambda by_row: by_row[kept], (group, stratum, cluster))
     _check_units(group, stratum, cluster)
     pair = pair._replace(rows=pair.rows[kept], in_x=group == 0, in_y=group > 0)
     design = dataclasses.replace(design, where=None)

@@ -51,7 +51,7 @@ def differences(
     heading = [result.verdict(alpha).splitlines()[0]]
     heading += [f"Also changed: {phrase}" for phrase, _ in changed(report, alpha)[:1]]
     figure.suptitle("\n".join(_wrapped(line, 110) for line in heading), **PLAIN)
-    upper, lower = figure.subfigures(2, 1)
+    upper, lower = np.ravel(figure.subfigures(2, 1, squeeze=False))
     count = 1 + (report.view_scores is not None) + 2 * (report.slice is not None)
     axes = upper.subplots(1, count, squeeze=False)[0]
     _draw_sizes(axes[0], report, order, *[*pvalues.items()][-1], alpha)

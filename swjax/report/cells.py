@@ -11,9 +11,11 @@ def cells_of(report: Report, feature: int) -> list[str]:
     """The categories that moved most, the share that is true, or a centre and a spread."""
     kind, groups = report.kinds[feature], range(len(report.groups))
     if feature in report.levels:
-        names, shares = (part[:2] for part in report.levels[feature])
+        names, shares = report.levels[feature]
         return [
-            ", ".join(f"{shorten(n)} {percent(s[k])}" for n, s in zip(names, shares, strict=True))
+            ", ".join(
+                f"{shorten(n)} {percent(s[k])}" for n, s in zip(names[:2], shares, strict=False)
+            )
             for k in groups
         ]
     if kind in ("vector", "category"):
@@ -74,7 +76,7 @@ def as_dates(days: np.ndarray) -> np.ndarray:
 
 def _date(days: float, spread: float) -> str:
     unit = "D" if spread > 3 or days % 1 == 0 else "s"
-    return str(as_dates(np.float64(days)).astype(f"datetime64[{unit}]"))
+    return str(as_dates(np.array(days)).astype(f"datetime64[{unit}]"))
 
 
 def _number(value: float, detail: float) -> str:

@@ -15,7 +15,7 @@ from swjax.report.record import Report, Texts
 
 
 class Reported:
-    """For a named tuple that also carries a ``Report``, which is no field and so is not unpacked."""
+    """For a named tuple that also carries a ``Report``. That is no field, and is not unpacked."""
 
     report: Report | None = None
 
@@ -23,7 +23,10 @@ class Reported:
         def rebuild(_: None, parts: Sequence[Any]) -> Any:
             return cls(*parts[:-1]).carrying(parts[-1])
 
-        jax.tree_util.register_pytree_node(cls, lambda self: ((*self, self.report), None), rebuild)
+        def flatten(result: Any) -> tuple[tuple, None]:
+            return (*result, result.report), None
+
+        jax.tree_util.register_pytree_node(cls, flatten, rebuild)
 
     def carrying(self, report: Report | None) -> Self:
         self.report = report
@@ -41,13 +44,19 @@ class Reported:
         raise NotImplementedError
 
     def summary(
-        self, top: int = 50, *, alpha: float = 0.05, group_names: Sequence[str] | None = None
+        self,
+        top: int = 50,
+        *,
+        alpha: float = 0.05,
+        group_names: Sequence[str] | None = None,
+        separability: Any = None,
     ) -> "Summary":
         """The verdict, a row for each of the ``top`` features, and the relations that changed.
 
         Args:
             alpha: The level at which to report a relation or count a feature.
             group_names: What to call the samples.
+            separability: What that function gave for the same samples, to show with the verdict.
         """
         alpha, top = check_fixed_probability("alpha", alpha), check_count("top", top)
         report, pvalues, order = read_report(self, group_names)
@@ -66,7 +75,10 @@ class Reported:
         notes = [f"and {len(order) - top:,} more features"] * (len(order) > top)
         notes += ["Size is in standard deviations. Numbers show the median and the quartiles."]
         notes += [f"Also changed: {phrase} (p = {p:.3g})" for phrase, p in changed(report, alpha)]
-        return Summary.of(self.verdict(alpha).splitlines(), rows, notes)
+        opening = self.verdict(alpha).splitlines()
+        if separability is not None:
+            opening.append("Separability: AUC {:.2f}, from {:.2f} to {:.2f}".format(*separability))
+        return Summary.of(opening, rows, notes)
 
     def to_frame(self, backend: Any = "pandas", *, group_names: Sequence[str] | None = None) -> Any:
         """A row for each feature, the most changed first.
@@ -152,7 +164,8 @@ def changed(report: Report, alpha: float) -> list[tuple[str, float]]:
     """The clearest flagged relations, without those that a change in one column would explain."""
     if report.findings is None:
         return []
-    (*_, pvalues, leads), found = report.findings, {}
+    *_, pvalues, leads = report.findings
+    found: dict[str, float] = {}
     for finding in np.argsort(-leads):
         if pvalues[finding] <= alpha and leads[finding] > 1:
             found.setdefault(report.phrase_of(finding), pvalues[finding])

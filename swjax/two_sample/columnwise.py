@@ -51,8 +51,8 @@ class FeatureResult(Reported, _Fields):
         return short_repr(self, self._fields[:3])
 
     def verdict(self, alpha: float) -> str:
-        found = np.sum(np.asarray(self.qvalues) <= alpha)
-        return f"{found:,} of {len(self.qvalues):,} features differ, at a false discovery rate of {alpha:g}"
+        found, total = np.sum(np.asarray(self.qvalues) <= alpha), len(self.qvalues)
+        return f"{found:,} of {total:,} features differ, at a false discovery rate of {alpha:g}"
 
     def significance(self) -> dict[str, Any]:
         return {"pvalue": self.pvalues, "qvalue": self.qvalues}
@@ -98,7 +98,7 @@ def feature_tests(
     xp = namespace(pvalues, plan.valid)
     report = describe(pair, features, namespace(pair.real).stack([pair.in_x, pair.in_y]), "xy")
     found = pvalues, _qvalues(pvalues), report.sizes, xp.log1p(evidence / np.bincount(owners))
-    result = FeatureResult(*(xp.where(plan.valid, part, xp.nan) for part in found), report.names)
+    result = FeatureResult._make([*(xp.where(plan.valid, v, xp.nan) for v in found), report.names])
     return as_result(result).carrying(report)
 
 

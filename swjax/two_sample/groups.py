@@ -125,7 +125,7 @@ def compare(
         pvalues = [outcome.result.pvalue for outcome in tests]
     xp = namespace(pvalues, overall.result)
     adjusted = _step_down(xp.stack(pvalues), max(most_true, 1), overall.result.pvalue)
-    named = (tuple(grouped.names[group] for group in pair) for pair in pairs)
+    named = ((grouped.names[first], grouped.names[second]) for first, second in pairs)
 
     report = describe(grouped.pair, features, grouped.members(), grouped.names)
     parts, report = parts_of(overall, on_host(overall.state.rows.known), features, report)

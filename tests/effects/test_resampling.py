@@ -4,7 +4,7 @@ import pytest
 
 from swjax import Design
 from swjax.effects.interval import margin
-from swjax.effects.resampling import free_units, mass_errors, multiplicities, units_of
+from swjax.effects.resampling import mass_errors, multiplicities, units_of
 from swjax.permutation.plan import plan_test
 
 ROW = np.arange(60)
@@ -24,7 +24,7 @@ def test_free_rows_are_multinomial_within_each_sample(key):
     counts = draw(key, None)
     assert (counts.reshape(2, 60, -1).sum(axis=1) == 60).all()
     assert counts.var() == pytest.approx(59 / 60, abs=0.02)
-    units = free_units(60, 60).padded(256, np.float32)
+    units = units_for(key, None).padded(256, np.float32)
     assert (counts_of(key, units, np.array([7, 3]))[:120] == counts[:, [7, 3]]).all()
 
 

@@ -91,8 +91,7 @@ def test_a_small_table_by_hand():
         [5, 0, 1, 0, 0, 3, 4, 0],
         [2, 0, 0, 1, 0, 5, 6, 0],
     ]
-    np.testing.assert_array_equal(features.values(pair, 0), [1, np.nan, 5, 2])
-    np.testing.assert_array_equal(features.values(pair, 1), [0, 1, np.nan, 1])
+    assert features.filled(slice(0, 2), 4).tolist() == [[False, True, False, False], [False] * 4]
     assert features.as_numbers(pair)[2].tolist() == [5, -1, 3, 4]
     scores = np.array([1.0, 2, 5, 4, 3, 0, 7, 6])
     assert features.largest(scores).tolist() == [2, 5, 7]
@@ -119,8 +118,9 @@ def test_spans_times_of_day_and_embeddings_survive_csv():
     )
     pair, features = encode(frame, frame)
     assert features.kinds == ("duration", "duration", "vector", "category")
-    np.testing.assert_array_equal(features.values(pair, 0)[:4], [90.5, np.nan, -30, 200_000])
-    np.testing.assert_array_equal(features.values(pair, 1)[:4], [3723, 82_800, np.nan, 0])
+    known = pair.given[:4, features.is_value]
+    assert known[[0, 2, 3], 0].tolist() == [90.5, -30, 200_000]
+    assert known[[0, 1, 3], 1].tolist() == [3723, 82_800, 0]
     read = pd.read_csv(as_csv(frame))
     np.testing.assert_array_equal(encode(read, read)[0].given, pair.given)
 

@@ -30,3 +30,10 @@ def test_power_curve_sorts_by_size_and_keeps_labels_plain(label):
     np.testing.assert_allclose(ax.lines[0].get_xydata(), [[10, 0.2], [50, 0.8]])
     np.testing.assert_allclose(ax.collections[0].get_segments()[0], [[10, 0.1], [10, 0.3]])
     assert ax.get_legend().get_texts()[0].get_text().endswith(label)
+
+
+def test_the_null_stays_visible_under_a_strong_effect_and_after_a_stop():
+    null = np.r_[RESULT.null_distribution, np.nan]
+    ax = swjax.plot.null_distribution(RESULT._replace(statistic=1e4, null_distribution=null))
+    assert ax.get_xlim()[1] < 7
+    assert "far right at 1e+04" in ax.get_legend().get_texts()[-1].get_text()

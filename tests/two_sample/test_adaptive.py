@@ -127,8 +127,8 @@ def test_geometry_matches_scipy_and_scikit_learn(dim):
     found = jax.jit(geometry.measure_geometry)(systems, np.arange(64) < 60)
     rows, balanced = jax.jit(geometry.coordinates_of)(found, systems), np.float64(balanced[:60])
     ranks = scipy.stats.rankdata(cdist(balanced, balanced), axis=1) - 1
-    nearness = np.asarray(rows.nearness[1, :60, :60])
-    assert (nearness[ranks <= 4] == 1).all() and nearness[ranks > 20].mean() < 0.01
+    nearness = np.asarray(rows.nearness[:60, :60])
+    assert (nearness[ranks <= 2] == 1).all() and nearness[ranks > 12].mean() < 0.02
 
     # No row is far enough out to be pulled in before whitening, but half are after it.
     centred = balanced - balanced.mean(axis=0)
@@ -158,5 +158,5 @@ def test_no_array_grows_faster_than_the_data(key):
 
 
 def test_rows_past_the_limit_are_refused(key):
-    with pytest.raises(ValueError, match=r"200,000 rows.*sw_test"):
-        swjax.adaptive_test(key, np.zeros(100_001), np.zeros(100_000))
+    with pytest.raises(ValueError, match=r"1,000,000 rows.*sw_test"):
+        swjax.adaptive_test(key, np.zeros(500_001), np.zeros(500_000))

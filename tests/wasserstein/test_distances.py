@@ -182,3 +182,28 @@ def test_a_frame_of_directions_is_matched_by_name():
     cost = swjax.sliced_wasserstein_cost(x, y[[*"bca"]], directions[[*"cab"]])
     assert cost == pytest.approx(sliced_cost(X, Y, DIRECTIONS, 2), rel=1e-5)
     np.testing.assert_allclose(swjax.project(x, directions[[*"cab"]]), DIRECTIONS @ X.T, atol=1e-5)
+
+
+@pytest.mark.parametrize("p", [1, 2])
+def test_weighted_rows_match_pot_with_gradients(key, p):
+    rng = np.random.default_rng(0)
+    x, y, a, b = rng.normal(size=(30, 3)), rng.normal(size=(45, 3)), rng.random(30), rng.random(45)
+    x[0], a[0] = 50, 0
+    directions = np.asarray(swjax.uniform_directions(key, 16, 3), float)
+
+    def expected(x, a):
+        return ot.sliced_wasserstein_distance(
+            x, y, a / a.sum(), b / b.sum(), p=p, projections=directions.T
+        )
+
+    def distance(x, a):
+        return swjax.sliced_wasserstein_distance(
+            key, x, y, p=p, num_projections=16, x_weights=a, y_weights=b
+        )
+
+    cost = swjax.sliced_wasserstein_cost(x, y, directions, p=p, x_weights=a, y_weights=7 * b)
+    np.testing.assert_allclose([cost ** (1 / p), distance(x, a)], expected(x, a), rtol=1e-5)
+    step, by_x, by_a = 1e-7, rng.normal(size=x.shape), a * rng.normal(size=30)
+    slopes = jax.grad(distance, (0, 1))(x, a)
+    change = expected(x + step * by_x, a + step * by_a) - expected(x, a)
+    assert np.sum(slopes[0] * by_x) + slopes[1] @ by_a == pytest.approx(change / step, rel=1e-2)

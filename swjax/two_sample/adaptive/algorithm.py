@@ -114,5 +114,5 @@ def adaptive_test(
     report = describe(pair, features, namespace(pair.real).stack([pair.in_x, pair.in_y]), "xy")
     parts, report = parts_of(outcome, outcome.state.known, features, report, names)
     rows, telling = explain_rows(plan, statistic, outcome)
-    result = as_result(AdaptiveResult(*outcome.result, **parts, **rows))
+    result = as_result(AdaptiveResult(**outcome.result._asdict(), **parts, **rows))
     return result.carrying(report._replace(slice=telling))

@@ -68,7 +68,7 @@ class Scales(NamedTuple):
 
 
 def measure_scales(
-    total: jax.Array, powers: jax.Array, count: jax.Array, share: jax.Array, pilot: Any
+    total: Any, powers: jax.Array, count: jax.Array, share: jax.Array, pilot: Any
 ) -> Scales:
     """From the slices' sums and ``powers_of``, when ``share`` of ``count`` rows are in x.
 

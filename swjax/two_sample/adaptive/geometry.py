@@ -171,10 +171,8 @@ def _balls(rows: jax.Array, real: jax.Array, locality: jax.Array) -> tuple[jax.A
     small, large = (np.arange(len(range(_ANCHORS)[BALLS[kind]])) for kind in ("small", "large"))
     sizes = np.repeat([_SMALL, _LARGE], [len(small), len(large)])
     around = jnp.concatenate([np.r_[small, large] % count, clumps], dtype=np.int32)
-    inner, outer = (
-        nearest[around, jnp.concatenate(ranks, dtype=np.int32)]
-        for ranks in ([sizes // 4, edges], [sizes, edges + 1])
-    )
+    inner = nearest[around, jnp.concatenate([sizes // 4, edges], dtype=np.int32)]
+    outer = nearest[around, jnp.concatenate([sizes, edges + 1], dtype=np.int32)]
     # Rows that tie with the inner radius must stay inside it, whatever their rounding.
     slack = 0.01 * outer + 2e-5 * jnp.sum(anchors[around] ** 2, axis=1) + 1e-12
     even = np.concatenate(

@@ -207,8 +207,7 @@ class Adaptive(SummedStatistic):
     def _pool_columns(self, state: State, gaps: Gaps, block: jax.Array) -> tuple[jax.Array, ...]:
         """A block's two statistics for each owner of columns, its features' largest squared score,
         and each column's under the first split."""
-        squares = gaps.scales.squared_scores(gaps.gaps)
-        squares = list(squares.reshape(len(SHAPE_WEIGHTS), -1, squares.shape[1]))
+        squares = jnp.split(gaps.scales.squared_scores(gaps.gaps), len(SHAPE_WEIGHTS))
         weights = SHAPE_WEIGHTS.tolist()
         few: Any = sum(w * evidence_of(shape) for w, shape in zip(weights, squares, strict=True))
         strongest = squares[0]

@@ -1,0 +1,92 @@
+import pickle
+
+import jax
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from matplotlib.text import Text
+from scipy.stats import wasserstein_distance
+
+import swjax
+from experiments.adaptive.tables import shipped
+from swjax.inputs import read_tables
+from swjax.report import describe
+from tests.references import normal
+
+ODD = "<b>cost</b> $\\bad$\n{0} and a name that goes on for far too long"
+
+
+@pytest.fixture(scope="module")
+def penguins():
+    table = shipped("plotnine", "penguins").rename(columns={"bill_length_mm": ODD})
+    table["seen"] = pd.to_datetime(table.year.astype(str))
+    table["heavy"] = table.body_mass_g > 3700
+    return [table[table.species == s].drop(columns="species") for s in ("Adelie", "Chinstrap")]
+
+
+@pytest.fixture(scope="module")
+def result(penguins):
+    return swjax.adaptive_test(jax.random.key(0), *penguins, num_permutations=99)
+
+
+def test_the_frame_agrees_with_pandas_and_scipy(penguins, result):
+    frame = result.to_frame(group_names=["a", "c"]).set_index("feature")
+    assert frame.index[:2].tolist() == [ODD, "island"]
+    assert sorted(frame.index) == sorted(penguins[0])
+    for name in ODD, "body_mass_g":
+        x, y = (table[name].dropna() for table in penguins)
+        found = frame.loc[name, ["a_median", "c_median", "a_iqr", "c_mean", "c_sd", "a_missing"]]
+        iqr = x.quantile(0.75) - x.quantile(0.25)
+        expected = [x.median(), y.median(), iqr, y.mean(), y.std(ddof=0), 1 / 152]
+        np.testing.assert_allclose(found.astype(float), expected, rtol=1e-9)
+        size = wasserstein_distance(x, y) / min(x.std(ddof=0), y.std(ddof=0))
+        assert frame.loc[name, "size"] == pytest.approx(size)
+    assert frame.loc["island", "moved"].startswith("Torgersen: 34% → 0%; Biscoe: 29% → 0%")
+    assert isinstance(result.to_frame("polars"), pl.DataFrame)
+
+
+def test_the_summary_reads_in_the_users_units_and_keeps_text_as_text(result):
+    summary = result.summary(separability=swjax.Interval(0.99, 0.95, 1))
+    assert summary.startswith("The samples differ: p = 0.01\nSeparability: AUC 0.99, from 0.95")
+    assert "38.8 (36.8 to 40.8)" in summary.splitlines()[4]
+    assert "2008-01-01" in summary and "46% true" in summary
+    assert "and 7 more features" in result.summary(top=2)
+    assert "<b>" not in result._repr_html_() and "&lt;b&gt;" in result._repr_html_()
+
+
+def test_the_report_follows_the_result_without_being_a_field(result):
+    assert len(result) == 14
+    for copy in pickle.loads(pickle.dumps(result)), jax.device_get(result), result._replace():
+        assert copy.summary() == result.summary()
+    with pytest.raises(ValueError, match="not a batch"):
+        jax.tree.map(lambda leaf: np.stack([leaf, leaf]), result).summary()
+
+
+@pytest.mark.parametrize("change", [lambda y, k: y + k, lambda y, k: k * y], ids=["shift", "scale"])
+def test_the_size_keeps_growing_and_has_no_units(change):
+    def size(amount, unit):
+        x, y = normal(2, 300)
+        pair, features = read_tables({"x": unit * x, "y": unit * change(y, amount)}).encode()
+        return describe(pair, features, np.stack([pair.in_x, pair.in_y]), "xy").sizes[0]
+
+    assert size(100, 1) > 8 * size(10, 1) > 25 * size(2, 1)
+    assert size(10, 1e-200) == pytest.approx(size(10, 1))
+
+
+def test_the_sheet_shows_every_name_whole_and_as_plain_text(result):
+    figure = swjax.plot.differences(result, group_names=["_first", "$\\second$"])
+    figure.canvas.draw()
+    assert [ax.get_title() for ax in figure.axes[5:7]] == ["island", "flipper_length_mm"]
+    assert [text.get_text()[1:] for text in figure.legends[0].texts] == ["_first", "$\\second$"]
+    assert not any(t.get_parse_math() for t in figure.findobj(Text) if "$" in t.get_text()[1:8])
+    titles = [ax.title.get_window_extent() for ax in figure.axes]
+    assert all(0 <= box.x0 and box.x1 <= figure.bbox.x1 for box in titles)
+    assert all(box.count_overlaps(titles) == 1 for box in titles)
+
+
+def test_the_sheet_refuses_what_it_cannot_draw(result):
+    with pytest.raises(ValueError, match="9 features but 2"):
+        swjax.plot.differences(result, feature_names=["a", "b"])
+    with pytest.raises(ValueError, match="must come from adaptive_test"):
+        swjax.plot.differences(swjax.TwoSampleResult(*result[:5]))
