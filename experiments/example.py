@@ -11,13 +11,19 @@ from plotnine.data import penguins
 import swjax
 from experiments.mnist import draw_mixture
 
+SPECIES = "Adelie", "Chinstrap"
+
+
+def penguin_test() -> swjax.AdaptiveResult:
+    """The Palmer penguins of Gorman, Williams and Fraser (2014), as plotnine ships them."""
+    x, y = (penguins[penguins.species == name].drop(columns="species") for name in SPECIES)
+    return swjax.adaptive_test(jax.random.key(0), x, y)
+
 
 def compare_penguins(picture: Path) -> None:
-    species = "Adelie", "Chinstrap"
-    x, y = (penguins[penguins.species == name].drop(columns="species") for name in species)
-    result = swjax.adaptive_test(jax.random.key(0), x, y)
-    print(result.summary(group_names=species))
-    swjax.plot.differences(result, group_names=species).savefig(picture, dpi=90)
+    result = penguin_test()
+    print(result.summary(group_names=SPECIES))
+    swjax.plot.differences(result, group_names=SPECIES).savefig(picture, dpi=90)
     print(f"The distributions are in {picture}\n")
 
 

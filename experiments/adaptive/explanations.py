@@ -1,9 +1,12 @@
 """What the adaptive test says differs, on the mean shift and on the MNIST mixture."""
 
+from collections import Counter
+
 import jax
 import numpy as np
 
 import swjax
+from experiments.example import SPECIES, penguin_test
 from experiments.mnist import draw_mixture
 from experiments.paper.scenarios import gaussian_pair
 from experiments.runner import Run
@@ -16,11 +19,14 @@ def shifted_test(key: jax.Array, n: int, dim: int) -> swjax.AdaptiveResult:
 
 
 def flagged_features(key: jax.Array, n: int, dim: int, trials: int) -> dict:
-    results = (shifted_test(trial_key, n, dim) for trial_key in jax.random.split(key, trials))
+    results = [shifted_test(trial_key, n, dim) for trial_key in jax.random.split(key, trials)]
+    leading = [list(result.view_pvalues)[result.slice_view] for result in results]
     flags = np.array([result.feature_pvalues for result in results]) <= 0.05
     return {
         "both shifted": flags[:, :2].all(axis=1).mean(),
         "any other": flags[:, 2:].any(axis=1).mean(),
+        "covariance flagged": np.mean([r.view_pvalues["covariance"] <= 0.05 for r in results]),
+        "leading view": Counter(leading),
     }
 
 
@@ -34,9 +40,9 @@ def nines_on_top(key: jax.Array, n: int, top: int, trials: int) -> dict:
 
 
 def main(run: Run) -> None:
-    n, dim, trials = run.choose((200, 60, 50), quick=(8, 5, 1))
+    n, dim, trials = run.choose((200, 60, 200), quick=(8, 5, 1))
     summary = {"mean": run.cell(flagged_features, n=n, dim=dim, trials=trials)}
-    figure = swjax.plot.differences(shifted_test(jax.random.key(run.seed), n, dim))
+    figure = swjax.plot.differences(penguin_test(), group_names=SPECIES)
     if run.size != "quick":
         summary["mnist"] = run.cell(nines_on_top, n=300, top=30, trials=20)
     run.finish(figure, summary)

@@ -1,10 +1,13 @@
-"""The adaptive test's false alarms on five kinds of null data, at equal and unequal sizes."""
+"""The adaptive test's false alarms on null data and real tables, at equal and unequal sizes."""
+
+from collections.abc import Callable
 
 import jax
 import numpy as np
 from matplotlib.figure import Figure
 
 import swjax
+from experiments.adaptive.tables import shipped
 from experiments.runner import Run
 
 DIM = 5
@@ -15,6 +18,11 @@ LAWS = {
     "few-valued": lambda rng, size: rng.integers(0, 3, (size, DIM)),
     "duplicated rows": lambda rng, size: rng.choice(rng.normal(size=(8, DIM)), size),
 }
+# Real tables as they come, with their text and gaps.
+TABLES: dict[str, Callable] = {
+    name: lambda rng, size, name=name: shipped("plotnine", name).sample(size, random_state=rng)
+    for name in ("penguins", "diamonds")
+}
 
 
 def false_alarms(key: jax.Array, laws: list[str], n: int, m: int, trials: int) -> dict:
@@ -24,7 +32,7 @@ def false_alarms(key: jax.Array, laws: list[str], n: int, m: int, trials: int) -
     for law in laws:
         pvalues = []
         for trial_key in jax.random.split(test_key, trials):
-            rows = LAWS[law](rng, n + m)
+            rows = (LAWS | TABLES)[law](rng, n + m)
             found = swjax.adaptive_test(trial_key, rows[:n], rows[n:])
             views = jax.device_get(list(found.view_pvalues.values()))
             pvalues.append([found.pvalue, min(views), np.asarray(found.feature_pvalues).min()])
@@ -35,11 +43,10 @@ def false_alarms(key: jax.Array, laws: list[str], n: int, m: int, trials: int) -
 
 def main(run: Run) -> None:
     sizes, trials = run.choose(([(30, 30), (12, 48)], 1000), quick=([(8, 8)], 2))
+    laws = run.choose([*LAWS, *TABLES], quick=list(LAWS))
     figure, summary = Figure(figsize=(9, 3), layout="constrained"), {}
     for ax, (n, m) in zip(figure.subplots(1, 2, sharey=True), sizes, strict=False):
-        rates = summary[f"{n} vs {m}"] = run.cell(
-            false_alarms, laws=list(LAWS), n=n, m=m, trials=trials
-        )
+        rates = summary[f"{n} vs {m}"] = run.cell(false_alarms, laws=laws, n=n, m=m, trials=trials)
         error = 1.96 * np.sqrt(0.05 * 0.95 / trials)
         ax.axvspan(0.05 - error, 0.05 + error, color="0.9", label="α ± sampling error")
         for event, marker in ("test", "o"), ("any view", "+"), ("any feature", "x"):

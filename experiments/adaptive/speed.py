@@ -31,6 +31,17 @@ def call(n: int) -> swjax.AdaptiveResult:
     return swjax.adaptive_test(jax.random.key(0), *gaussian_samples(n, n))
 
 
+def large_call(n: int) -> swjax.AdaptiveResult:
+    return swjax.adaptive_test(jax.random.key(0), *gaussian_samples(n, n, 20))
+
+
+def row_limit(key: jax.Array) -> dict[str, float]:
+    """Both times include compilation, which the third call measures."""
+    large, tenth, tiny = (first_call(partial(large_call, n)) for n in (500_000, 50_000, 1100))
+    ratio = (large["seconds"] - tiny["seconds"]) / (tenth["seconds"] - tiny["seconds"])
+    return {"a million rows over 100,000": ratio, "peak GB at a million": large["peak GB"]}
+
+
 def peak_memory(key: jax.Array, n: int) -> dict[str, float]:
     return {f"peak GB at n = m = {n:,}": first_call(partial(call, n))["peak GB"]}
 
@@ -39,5 +50,5 @@ def main(run: Run) -> None:
     sizes, dim, rounds = run.choose(([1000, 100, 10_000], 60, 3), quick=([8], 5, 1))
     found = run.cell(ratios, sizes=sizes, dim=dim, rounds=rounds)
     if run.size != "quick":
-        found |= run.cell(peak_memory, n=20_000)
+        found |= run.cell(peak_memory, n=20_000) | run.cell(row_limit)
     run.finish(draw_figures(found), found)

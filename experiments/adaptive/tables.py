@@ -22,6 +22,7 @@ GRADES = {
 }
 
 
+@functools.cache
 def shipped(package: str, name: str) -> pd.DataFrame:
     return pd.read_csv(str(distribution(package).locate_file(f"{package}/data/{name}.csv")))
 

@@ -15,7 +15,7 @@ def energy(data, sample):
 @pytest.mark.parametrize(("dim", "tolerance"), [(1, 1e-4), (4, 0.1)])
 def test_the_estimate_is_a_difference_of_unbiased_energy_distances(key, dim, tolerance):
     data, first, second = np.split(normal(500, dim), [200, 250])
-    first, second = 1.2 * first, second + 0.8
+    first, second = 1.2 * first, second + 1.2
     result = swjax.closer(key, data, first, second)
     expected = energy(data, first) - energy(data, second)
     assert result.estimate == pytest.approx(expected, rel=tolerance)

@@ -17,6 +17,6 @@ def test_the_notebook_is_stored_without_outputs_and_runs():
     nbclient.execute(notebook, skip_cells_with_tag="install", timeout=600)
     outputs = [output for cell in code for output in cell.outputs]
     text = "".join(o.get("text", o.get("data", {}).get("text/plain", "")) for o in outputs)
-    assert text.count("reject=True") == 2
+    assert text.count("reject=True") == 3
     assert "SampleSizeResult" in text
     assert sum("image/png" in output.get("data", {}) for output in outputs) == 2

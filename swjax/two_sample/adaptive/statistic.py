@@ -196,6 +196,9 @@ class Adaptive(SummedStatistic):
         joint = 700 + 2 * min(dim, size) + min(dim**2 // 2, 1024)
         return (size + 200) * (joint + len(SHAPE_WEIGHTS) * sum(self.widths)) / 30
 
+    def values_held(self, size: int) -> int:
+        return size // 64  # only the packed labels, and every batch has to repeat the pilot
+
     def pieces_in_call(self, size: int, num_splits: int, share: float) -> int:
         blocks = -(-sum(self.widths) // BLOCK_COLUMNS)
         return max(1, int(share * -(-size // CHUNK_ROWS) * (1 + blocks)))
