@@ -9,7 +9,8 @@ from swjax.effects.interval import Interval
 from swjax.effects.relative import CloserResult, closer
 from swjax.effects.separation import separability
 from swjax.effects.sliced import sliced_wasserstein_interval
-from swjax.fitting import FitResult, fit, fit_interval
+from swjax.fitting.descent import FitResult, fit
+from swjax.fitting.refits import fit_interval
 from swjax.permutation.decision import TwoSampleResult
 from swjax.permutation.design import Design
 from swjax.permutation.draws import random_labels

@@ -101,8 +101,8 @@ def test_bad_arguments(key):
 class TestInterval:
     DATA = np.random.default_rng(0).normal(2, 1.5, 200)
 
-    def run(self, key, optimizer=fitting.OPTIMIZER, data=DATA, **options):
-        start = {"location": 0.0, "scale": 1.0}
+    def run(self, key, optimizer=fitting.OPTIMIZER, data=DATA, start=None, **options):
+        start = start or {"location": 0.0, "scale": 1.0}
         return swjax.fit_interval(
             key,
             fitting.gaussian,
@@ -127,6 +127,16 @@ class TestInterval:
             self.run(key, slow, num_resamples=19)
         traced = jax.jit(lambda data: self.run(key, slow, data, num_resamples=19))(self.DATA)
         assert np.isnan(jax.tree.leaves(traced)).all()
+
+    def test_data_beyond_the_optimisers_reach_or_the_floats_digits_are_refused(self, key):
+        def from_the_answer(data):
+            start = {"location": data.mean(), "scale": data.std()}
+            return self.run(key, data=data, start=start)
+
+        with pytest.raises(ValueError, match="had not converged"):
+            from_the_answer(1000 * self.DATA)
+        with pytest.raises(ValueError, match="Subtract the offset"):
+            from_the_answer(self.DATA + 1e7)
 
     def test_few_rows_and_designs_are_refused(self, key):
         with pytest.raises(ValueError, match="too few rows"):

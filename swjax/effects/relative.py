@@ -28,12 +28,12 @@ from swjax.inputs import (
     pair_samples,
     pool_pair,
     read_samples,
+    require,
     working_in,
 )
 from swjax.numerics import namespace, standard_promotion
 from swjax.permutation.design import Design
 from swjax.results import short_repr
-from swjax.wasserstein.distances import is_blurred
 
 
 class CloserResult(NamedTuple):
@@ -96,7 +96,11 @@ def closer(
         found = on_host(_measure(on_host(key), pool.rows, sizes, num if pool.dim > 1 else 1))
 
     xp, freedom = namespace(found, confidence), int(sizes.min()) - 1
-    valid &= pool.valid & ~is_blurred(found[1] ** 0.5, pool, key)
+    valid &= pool.valid & require(
+        ~pool.strained,
+        "Some rows lie so far from the rest that even float64 rounds the others' differences away. "
+        "Remove sentinel or fill values.",
+    )
     estimate, variance, growth = (xp.where(valid, part, xp.nan) for part in found)
     # A distance that came out too small has too small a variance as well. So, as in Wilson's
     # interval, each value is judged by the variance that it would have itself.
@@ -120,7 +124,7 @@ def _measure(key: jax.Array, rows: jax.Array, sizes: jax.Array, num: int) -> tup
         h, f, g = cdfs = below.astype(rows.dtype) / counts[:, None, None]
         plug_in = jnp.sum((cdfs[1:] - h) ** 2 * slices.gaps, axis=2)
         noise = jnp.sum(cdfs * (1 - cdfs) * slices.gaps, axis=2)[1:] / (counts[1:, None] - 1)
-        values = (plug_in[0] - plug_in[1]) - (noise[0] - noise[1])
+        values = jnp.sum((f - g) * (f + g - 2 * h) * slices.gaps, axis=1) - (noise[0] - noise[1])
         influences = slices.integrals(2 * jnp.stack([g - f, f - h, h - g]))
         return values, values**2, plug_in.T, noise.T, influences
 
@@ -128,7 +132,11 @@ def _measure(key: jax.Array, rows: jax.Array, sizes: jax.Array, num: int) -> tup
     mean, square, plug_in, noise, influences = found
     # When all three laws are equal, these are twice the true variance on average, which is safe.
     variances = influences.var(axis=1, where=members) / (counts - 1)
-    variance = variances.sum() + jnp.maximum(square - mean**2, 0) / max(num - 1, 1) * (num > 1)
+    # A small sample may have missed a rare value that another shows, so each allows for two.
+    centred = influences - influences.mean(axis=1, where=members, keepdims=True)
+    unseen = 2 * (abs(centred).max(axis=1, where=members.any(axis=0), initial=0) / counts) ** 2
+    variance = (variances + unseen).sum()
+    variance += jnp.maximum(square - mean**2, 0) / max(num - 1, 1) * (num > 1)
     # The growth is at most four times the noise, which stands in where a sample matches the data.
     growth = (variances[1:] + 0.2 * noise**2) / (plug_in + 0.05 * noise + 1e-30)
     factor = 2 / mean_projection(rows.shape[1])

@@ -46,9 +46,9 @@ def units_of(layout: Layout, in_x: Any, weights: Any = 1.0) -> tuple[Units, Any]
     units, effective, alone = _find_units(layout, in_x, weights * layout.real)
     valid = require(
         ~alone,
-        "A stratum or pair has only one row or cluster in a sample, so it cannot be resampled "
-        f"within, and resampling them whole needs {FEWEST_UNITS} of about equal size. Collect "
-        "more, or merge small strata. sw_test is exact at any size.",
+        f"There are too few pairs or strata: resampling them whole needs {FEWEST_UNITS} of about "
+        "equal size, and resampling within them needs two rows or clusters on each side. Collect "
+        "more, or merge small strata. The tests are exact at any size.",
     )
     for name, count in zip("xy", effective, strict=True):
         valid &= require_units(name, count)
@@ -58,15 +58,12 @@ def units_of(layout: Layout, in_x: Any, weights: Any = 1.0) -> tuple[Units, Any]
 def require_units(name: str, count: Any) -> Any:
     """Refuse a sample that is worth too few independent rows."""
     enough = count > FEWEST_UNITS - 0.01
-    return (
-        enough
-        if is_traced(enough)
-        else require(
-            enough,
-            f"{name} has too few rows: it is worth {count:.3g} independent ones, once any clusters "
-            f"and weights are counted, and resampling needs {FEWEST_UNITS} to come near its "
-            "confidence. sw_test is exact at any size.",
-        )
+    if is_traced(enough):
+        return enough
+    return require(
+        enough,
+        f"{name} has too few rows: it is worth {count:.3g} independent ones, and an interval needs "
+        f"{FEWEST_UNITS} to come near its confidence. The tests are exact at any size.",
     )
 
 

@@ -79,7 +79,9 @@ def _subsample(plan: Plan, units: Units) -> tuple[Any, Any]:
     """The places of some random rows of each sample, and which of them take part."""
     size, parts = len(units.unit), []
     capacity = capacity_for(size, plan.plain)
-    order = on_host(_shuffle(plan.key, pad_rows(units.mass > 0, capacity)))[:size]
+    together = units.unit if plan.design.paired else np.arange(size, dtype=np.int32)
+    by_row = (pad_rows(array, capacity) for array in (units.mass > 0, together))
+    order = on_host(_shuffle(plan.key, *by_row))[:size]
     xp = namespace(order, plan.pair.in_x)
     for own, count in zip((plan.pair.in_x, plan.pair.in_y), plan.sizes, strict=True):
         usable = xp.asarray(own & (units.mass > 0))[order.clip(max=size - 1)]
@@ -100,8 +102,8 @@ def _renumbered(units: Units, kept: Any, counted: Any) -> Units:
 
 
 @jax.jit
-def _shuffle(key: jax.Array, real: jax.Array) -> jax.Array:
-    return random_order(private_key(key, Purpose.SHUFFLE), ~real, jnp.cumsum(real))
+def _shuffle(key: jax.Array, real: jax.Array, counter: jax.Array) -> jax.Array:
+    return random_order(private_key(key, Purpose.SHUFFLE), ~real, counter)
 
 
 @jax.jit
@@ -114,7 +116,7 @@ def _cross_validate(
     cell = jnp.where(units.size > 0, units.first, np.iinfo(np.int32).max)
     dealt = random_order(private_key(key, Purpose.HOLD_OUT), cell, numbers)
     fold = unsort(numbers[None] % _FOLDS, dealt[None])[0][units.unit]
-    order = _shuffle(jax.random.fold_in(key, 1), units.mass > 0)
+    order = _shuffle(jax.random.fold_in(key, 1), units.mass > 0, numbers)
     by_row = columns, in_x, fold, units.unit, units.mass
     columns, in_x, fold, unit, mass = jax.tree.map(lambda array: array[order], by_row)
     state = arrange(Shuffled(columns, mass > 0, unit, unit, mass), screened, stratified=False)

@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 
 from swjax.batching import call_budget, for_each
 from swjax.directions import MOST_DIRECTIONS
 from swjax.effects.interval import Interval, check_confidence, margin, require_variation
-from swjax.effects.resampling import Units, mass_errors, units_of
+from swjax.effects.resampling import Units, mass_errors, total_by, units_of
 from swjax.effects.slices import Sorted, mean_over_slices, mean_projection
 from swjax.inputs import (
     Data,
@@ -52,13 +53,13 @@ def sliced_wasserstein_interval(
 ) -> Interval:
     """A confidence interval for SW_1 between the populations of two samples, in the data's units.
 
-    Each end misses with probability about ``(1 - confidence) / 2`` or less. So ``high < delta``
-    shows that the two are within delta, and ``low > delta`` that they are not. The estimate is the
-    samples' own distance, which is too large when the populations are close.
+    Each end misses with probability ``(1 - confidence) / 2`` or less, as the samples grow. So
+    ``high < delta`` shows that the two are within delta, and ``low > delta`` that they are not. The
+    estimate is the samples' own distance, which is too large when the populations are close.
 
     Args:
         num_projections: How many directions to draw. The interval allows for their error.
-        x_weights, y_weights: A weight for each row, as of an importance sample.
+        x_weights, y_weights: A finite weight for each row, as of an importance sample.
         design: How the rows depend on each other. Each sample needs 20 independent units.
 
     Example:
@@ -152,7 +153,7 @@ def _resample(
     norms = mean_over_slices(partial(_norms, errors), key, rows, real, num, len(numbers))
     gaps = matmul(observed.potentials, errors)
     for edge_key, own, sign in zip(edge_keys, (in_x, ~in_x), (1, -1), strict=True):
-        gaps += sign * _unseen(edge_key, observed.potentials, units.mass * own, real, numbers)
+        gaps += sign * _unseen(edge_key, observed.potentials, units, own, numbers)
     noise = observed.direction_error * random_normal(noise_key, numbers, 0).astype(rows.dtype)
     return norms + noise, abs(gaps + noise).max(axis=0)
 
@@ -172,27 +173,22 @@ def _norms(errors: jax.Array, slices: Sorted) -> jax.Array:
     return jax.lax.scan(walk, (start, start), steps)[0][1]
 
 
-def _unseen(
-    key: jax.Array, values: jax.Array, mass: jax.Array, real: jax.Array, numbers: Any
-) -> Any:
+def _unseen(key: jax.Array, values: jax.Array, units: Units, own: jax.Array, numbers: Any) -> Any:
     """What a sample's means would gain from tails that it missed.
 
-    A plain resample understates the error just when a rare event came up too seldom. So each
-    extreme value also stands for one unseen row, as under a uniform prior on a rate. A constant
-    sample has no extremes, and takes the pool's.
+    A plain resample understates the error just when a tail came up too seldom. So beyond each
+    extreme lies one unseen unit, as under a uniform prior on a rate, and as far out as the extreme
+    is from the next row. A constant sample has no extremes, and takes the pool's.
     """
 
     def extremes(among: jax.Array) -> jax.Array:
-        return jnp.stack(
-            [
-                values.min(1, where=among, initial=jnp.inf),
-                values.max(1, where=among, initial=-jnp.inf),
-            ],
-            axis=1,
-        )
+        top = jax.lax.top_k(jnp.where(among, jnp.stack([-values, values], axis=1), -jnp.inf), 2)[0]
+        return (2 * top[..., 0] - top[..., 1]) * np.array([-1, 1], values.dtype)
 
-    own = extremes(mass > 0)
-    ends = jnp.where(own[:, :1] < own[:, 1:], own, extremes(real)) - matmul(values, mass)[:, None]
-    # What one prior row adds to a new sample is geometric, with mean 1.
+    mass = units.mass * own
+    ends = extremes(mass > 0)
+    ends = jnp.where(ends[:, :1] < ends[:, 1:], ends, extremes(units.mass > 0))
+    # What one prior unit adds to a new sample is geometric, with mean 1.
     repeats = jax.lax.clz(jnp.stack(random_words(key, numbers, 0))).astype(values.dtype)
-    return matmul(ends, repeats) * jnp.sum(mass**2)
+    share = jnp.sum(total_by(units.unit, mass) ** 2)
+    return matmul(ends - matmul(values, mass)[:, None], repeats) * share

@@ -32,13 +32,14 @@ def at_precision(values: Any, eps: np.ndarray) -> Any:
 def merge_noise(rows: np.ndarray, eps: np.ndarray) -> None:
     """Give each number in a column of (N, d) float64 rows one form, in place."""
     # Continuous values lie close by chance. Only a form that a thousandth of the rows share can
-    # move a rank, and a sample of the rows shows those.
-    sample = rows[:: -(-len(rows) // _SAMPLE_ROWS)]
-    shared_by = 1 + len(sample) // 1000
+    # move a rank, and evenly spaced ranks show those.
+    stride = -(-len(rows) // _SAMPLE_ROWS)
+    shared_by = 1 + len(rows) // stride // 1000
     noise, step = _noise(eps)[:, None], max(1, 2**20 // len(rows))
     for start in range(0, len(eps), step):
-        ordered = sample[:, start : start + step].T.copy()
+        ordered = rows[:, start : start + step].T.copy()
         ordered.sort()
+        ordered = ordered[:, ::stride]
         low, high = ordered[:, :-shared_by], ordered[:, shared_by:]
         # Around zero the rounding is that of the column's other values.
         sizes = np.where((low > 0) | (high < 0), abs(low), ordered[:, -1:] - ordered[:, :1])

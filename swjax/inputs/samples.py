@@ -101,12 +101,17 @@ def read_weights(name: str, weights: Data, count: int) -> Any:
     """A non-negative weight for each row, with a largest of 1. They are equal by default."""
     if weights is None:
         return np.ones(count)
-    column = read_sample(weights, name)
+    (sample,) = read_samples({name: weights})
+    column = sample.high + sample.low
     if column.shape != (count, 1):
         raise ValueError(f"{name} must have shape ({count},), not {np.shape(weights)}.")
-    weights = column[:, 0]
+    weights = column[:, 0] if is_traced(column) else column[:, 0].astype(np.float64)
     if is_traced(weights):
         weights = weights * jnp.where(weights.min() >= 0, 1, jnp.nan)
+    elif not np.isfinite(weights).all():
+        raise ValueError(
+            f"{name} has a missing or infinite weight in row {np.isfinite(weights).argmin()}."
+        )
     elif weights.min() < 0:
         raise ValueError(f"{name} has a negative weight in row {np.argmax(weights < 0)}.")
     elif weights.max() == 0:

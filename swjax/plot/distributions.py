@@ -13,11 +13,11 @@ from swjax.report.cells import as_dates, percent, shorten
 
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 """The settings under which the user's text stays text."""
-_MOST_OVERLAID = 3
+_MOST_OVERLAID, _BINS, _DAYS_DRAWN = 3, 20, (-400_000, 2_500_000)
 
 
 def colour_of(group: int) -> str:
-    return f"C{group}"
+    return f"C{group}"  # beyond ten they repeat, so each range is named too
 
 
 def label_rows(ax: Axes, names: Sequence[str]) -> None:
@@ -41,12 +41,16 @@ def draw_feature(ax: Axes, report: Report, feature: int) -> None:
         _draw_shares(ax, names, shares)
     else:
         if kind == "date":
-            quantiles = matplotlib.dates.date2num(as_dates(quantiles))
+            # Sentinels such as the year 9999 would push the axis past the last valid date.
+            quantiles = matplotlib.dates.date2num(as_dates(quantiles.clip(*_DAYS_DRAWN)))
             ticks = matplotlib.dates.AutoDateLocator(minticks=2, maxticks=5)
             ax.xaxis.set(
                 major_locator=ticks, major_formatter=matplotlib.dates.ConciseDateFormatter(ticks)
             )
-        (draw_histograms if len(quantiles) <= _MOST_OVERLAID else _draw_ranges)(ax, quantiles)
+        if len(quantiles) <= _MOST_OVERLAID:
+            draw_histograms(ax, quantiles)
+        else:
+            _draw_ranges(ax, quantiles, report.groups)
         notes = {"vector": ["its most changed entry"], "duration": ["seconds"]}.get(kind, [])
         if missing.any():
             shown = missing if len(missing) <= _MOST_OVERLAID else [missing.min(), missing.max()]
@@ -65,21 +69,28 @@ def draw_histograms(ax: Axes, samples: Any) -> None:
     ends = np.array([np.quantile(values, [0.01, 0.99]) for values in known.values()])
     pooled = np.concatenate(list(known.values()))
     low, high = (ends.min(), ends.max()) if np.ptp(ends) else (pooled.min(), pooled.max())
-    edges = np.histogram_bin_edges([low, high], bins=20)
+    if high - low < 1e-12 * abs(low):  # too narrow for floats to divide
+        low, high = low - 1e-12 * abs(low), high + 1e-12 * abs(low)
+    edges = np.histogram_bin_edges([low, high], _BINS)
+    if np.mean(pooled % 1 == 0) > 0.95:  # every bin holds as many whole numbers
+        width = np.ceil((high - low + 1) / _BINS)
+        edges = np.floor(low) - 0.5 + width * np.arange((high - low + 1) // width + 2)
     for group, values in known.items():
         shares = np.histogram(values.clip(low, high), edges)[0] / len(values)
         ax.stairs(shares, edges, fill=True, alpha=0.5, color=colour_of(group))
     ax.set_ylabel("share of rows")
 
 
-def _draw_ranges(ax: Axes, quantiles: np.ndarray) -> None:
+def _draw_ranges(ax: Axes, quantiles: np.ndarray, groups: Sequence[str]) -> None:
     low, first, median, third, high = np.quantile(quantiles, [0.05, 0.25, 0.5, 0.75, 0.95], axis=1)
     places = range(len(quantiles))
     colours = list(map(colour_of, places))
     ax.hlines(places, low, high, colours, linewidth=1)
     ax.hlines(places, first, third, colours, linewidth=5)
     ax.scatter(median, places, color="0.1", marker="|", zorder=3)
-    ax.set(yticks=[], ylim=(len(places) - 0.5, -0.5), ylabel="5%, quartiles and 95%")
+    label_rows(ax, groups)
+    ax.tick_params("y", labelsize=min(9, 150 / len(groups)))
+    ax.set_ylabel("5%, quartiles and 95%")
 
 
 def _draw_shares(ax: Axes, names: Sequence[str], shares: np.ndarray) -> None:

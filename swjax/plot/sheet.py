@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from swjax.inputs import check_count, check_fixed_probability, column_names
+from swjax.inputs import check_count, column_names
 from swjax.plot.distributions import PLAIN, colour_of, draw_feature, draw_histograms, label_rows
 from swjax.report import Report, Texts, leading_view
 from swjax.report.cells import printable, shorten
@@ -24,7 +24,7 @@ def differences(
     *,
     feature_names: Any = None,
     group_names: Sequence[str] | None = None,
-    alpha: float = 0.05,
+    alpha: float | None = None,
     top: int = 10,
 ) -> Figure:
     """Draw the most changed features with their distributions, and how the test saw the change.
@@ -34,11 +34,11 @@ def differences(
         feature_names: A name for each feature, or a data frame whose columns name them. By
             default the columns of the tables that were tested, or else numbers.
         group_names: What to call the samples.
-        alpha: The level at which to flag views and features.
+        alpha: The level at which to flag views and features; by default the test's.
         top: How many features to list.
     """
-    report, pvalues, order = read_report(result, group_names)
-    alpha, order = check_fixed_probability("alpha", alpha), order[: check_count("top", top)]
+    report, pvalues, order = read_report(result, group_names, alpha)
+    alpha, order = float(report.alpha), order[: check_count("top", top)]
     if feature_names is not None:
         names = column_names(feature_names) or list(feature_names)
         if len(names) != len(report.kinds):
@@ -75,10 +75,12 @@ def _draw_sizes(
     ax: Axes, report: Report, order: np.ndarray, name: str, pvalues: np.ndarray, alpha: float
 ) -> None:
     sizes = report.sizes[order]
-    lengths = sizes.clip(max=1.2 * np.max(sizes, where=np.isfinite(sizes), initial=0.1))
+    lengths = sizes.clip(max=1.2 * np.max(sizes, where=np.isfinite(sizes), initial=2))
     colours = np.where(pvalues[order] <= alpha, "C3", "0.7")
     _draw_bars(ax, list(map(report.name_of, order)), lengths, colours, pvalues[order], name[0])
     ax.set_title(f"Features:\n{np.sum(pvalues <= alpha):,} of {len(pvalues):,} flagged")
+    for place in np.flatnonzero(np.isinf(sizes)).tolist():
+        ax.text(lengths[place], place, "∞ ", color="white", ha="right", va="center", weight="bold")
     if lengths.max() > 10:
         ax.set(xscale="symlog", xlim=(0, (2 * lengths.max()) ** 1.6))
     ax.set_xlabel("size of the change, in sd")

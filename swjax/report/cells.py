@@ -10,42 +10,31 @@ _LONGEST_NAME = 32
 def cells_of(report: Report, feature: int) -> list[str]:
     """The categories that moved most, the share that is true, or a centre and a spread."""
     kind, groups = report.kinds[feature], range(len(report.groups))
-    if feature in report.levels:
-        names, shares = report.levels[feature]
-        return [
-            ", ".join(
-                f"{shorten(n)} {percent(s[k])}" for n, s in zip(names[:2], shares, strict=False)
-            )
-            for k in groups
-        ]
-    if kind in ("vector", "category"):
-        return [""] * len(groups)
+    if kind == "category":
+        names, shares = report.levels.get(feature, ((), ()))
+        shown = list(zip(map(shorten, names[:2]), shares, strict=False))
+        return [", ".join(f"{name} {percent(own[k])}" for name, own in shown) for k in groups]
     column = report.column_of(feature)
     means, deviations = report.profiles.means[column], report.profiles.deviations[column]
     low, median, high = quartiles(report.profiles.quantiles[column])
-    if kind == "boolean":
-        cells = [f"{percent(mean)} true" for mean in means]
-    elif kind == "date":
-        cells = [
-            f"{_date(median[k], b - a)} (IQR {b - a:.3g} days)"
-            for k, a, b in zip(groups, low, high, strict=True)
-        ]
-    else:
-        unit, detail = (
-            " s" * (kind == "duration"),
-            np.fmax(np.ptp(median), np.fmin.reduce(high - low)),
-        )
-        if (low == high).any():  # quartiles say nothing of rare events
-            cells = [
-                f"mean {_number(mean, deviations.max())}{unit} (sd {deviation:.3g})"
-                for mean, deviation in zip(means, deviations, strict=True)
-            ]
-        else:
-            words = np.vectorize(_number, otypes=[str])([median, low, high], detail)
-            cells = [f"{middle}{unit} ({first} to {last})" for middle, first, last in words.T]
-    return [
-        "no values" if np.isnan(mean) else cell for mean, cell in zip(means, cells, strict=True)
-    ]
+    rare = (low == high).any()  # quartiles say nothing of rare events
+    spreads = deviations if rare else high - low
+    detail = np.fmax.reduce(spreads)
+
+    def cell(k: int) -> str:
+        if kind == "boolean":
+            return f"{percent(means[k])} true"
+        if kind == "date":
+            centre = f"mean {_date(means[k], detail)}" if rare else _date(median[k], detail)
+            return f"{centre} ({'sd' if rare else 'IQR'} {spreads[k]:.3g} days)"
+        unit = " s" * (kind == "duration")
+        if rare:
+            return f"mean {_number(means[k], detail)}{unit} (sd {deviations[k]:.3g})"
+        middle, first, last = (_number(value[k], detail) for value in (median, low, high))
+        return f"{middle}{unit} ({first} to {last})"
+
+    entry = f"[{column - report.first_column(feature)}]: " * (kind == "vector")
+    return ["no values" if np.isnan(means[k]) else entry + cell(k) for k in groups]
 
 
 def quartiles(quantiles: np.ndarray) -> np.ndarray:

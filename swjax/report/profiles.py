@@ -16,7 +16,8 @@ class Profiles(NamedTuple):
     """For D encoded columns in K groups, without their missing values and in the user's units.
 
     Attributes:
-        quantiles: (D, K, Q) evenly spaced, from the least value to the greatest.
+        quantiles: (D, K, Q) evenly spaced, from the least value to the greatest. The quartiles
+            are interpolated, and the others are values that occur.
         means, deviations: (D, K).
         sizes: (D,) the largest W1 distance from a group to the rest, in standard deviations.
     """
@@ -101,4 +102,4 @@ def _quantiles(ordered: Any, own: Any, steps: int) -> Any:
     low, high = (
         xp.take_along_axis(values, place.clip(0), axis=1) for place in (whole, whole + (part > 0))
     )
-    return low + (high - low) * (part / steps)
+    return low + (high - low) * (part / steps * (np.arange(steps + 1) % (steps // 4) == 0))

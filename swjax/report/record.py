@@ -55,6 +55,7 @@ class Report(NamedTuple):
         sizes: (F,) the size of the largest change among each feature's columns.
         missing: (F, K) shares of rows.
         levels: For each category, the levels that moved most and their (levels, K) shares.
+        alpha: The test's level.
         view_scores: Each view's log evidence, if the test has views.
     """
 
@@ -67,6 +68,7 @@ class Report(NamedTuple):
     sizes: Any
     missing: Any
     levels: dict[int, tuple[Texts, Any]]
+    alpha: Any = 0.05
     view_scores: Any = None
     findings: Findings | None = None
     slice: Slice | None = None
@@ -74,11 +76,13 @@ class Report(NamedTuple):
     def name_of(self, feature: int) -> str:
         return self.names[feature] if self.names else f"feature {feature}"
 
+    def first_column(self, feature: Any) -> Any:
+        return np.searchsorted(self.owners[self.owners >= 0], feature)
+
     def column_of(self, feature: int) -> int:
         """The feature's column of values, or a vector's most changed one."""
-        first, last = np.searchsorted(self.owners[self.owners >= 0], [feature, feature + 1])
-        own = slice(first, last)
-        return first + np.where(self.is_value[own], self.profiles.sizes[own], -1).argmax()
+        own = slice(*self.first_column([feature, feature + 1]))
+        return own.start + np.where(self.is_value[own], self.profiles.sizes[own], -1).argmax()
 
     def phrase_of(self, finding: int) -> str:
         assert self.findings is not None
@@ -94,6 +98,10 @@ def leading_view(view_scores: Any) -> Any:
     return (view_scores >= most - 0.4 * (most - 10).clip(0)).argmax()
 
 
+def name_of_group(group: Any) -> str:
+    return str(group).removesuffix(" 00:00:00" * (not isinstance(group, str)))
+
+
 def describe(pair: Pair, features: Features, members: Any, groups: Iterable[Any]) -> Report:
     """The report on the groups whose rows (K, N) ``members`` marks."""
     xp, counts = namespace(members), members.sum(axis=1)
@@ -107,9 +115,9 @@ def describe(pair: Pair, features: Features, members: Any, groups: Iterable[Any]
     # A traced mask leaves the levels' ranks unknown, and their names cannot wait for it.
     levels = {f: _moved(features, f, members) for f in features.codes if xp is np}
     return Report(
-        Texts(map(str, groups)), Texts(map(str, features.names or ())), Texts(features.kinds),
-        features.owners, features.is_value, profiles, features.largest(profiles.sizes), missing,
-        levels,
+        Texts(map(name_of_group, groups)), Texts(map(str, features.names or ())),
+        Texts(features.kinds), features.owners, features.is_value, profiles,
+        features.largest(profiles.sizes), missing, levels,
     )  # fmt: skip
 
 

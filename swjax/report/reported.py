@@ -47,19 +47,19 @@ class Reported:
         self,
         top: int = 50,
         *,
-        alpha: float = 0.05,
+        alpha: float | None = None,
         group_names: Sequence[str] | None = None,
         separability: Any = None,
     ) -> "Summary":
         """The verdict, a row for each of the ``top`` features, and the relations that changed.
 
         Args:
-            alpha: The level at which to report a relation or count a feature.
+            alpha: The level of the verdict and of what it flags; by default the test's.
             group_names: What to call the samples.
             separability: What that function gave for the same samples, to show with the verdict.
         """
-        alpha, top = check_fixed_probability("alpha", alpha), check_count("top", top)
-        report, pvalues, order = read_report(self, group_names)
+        report, pvalues, order = read_report(self, group_names, alpha)
+        alpha, top = float(report.alpha), check_count("top", top)
         gaps = bool(report.missing.any())
         header = ["feature", *(name[0] for name in pvalues), "size", *map(shorten, report.groups)]
         rows = [header + ["missing"] * gaps] + [
@@ -89,11 +89,13 @@ class Reported:
         """
         report, pvalues, order = read_report(self, group_names)
         kinds, profiles = np.array(report.kinds), report.profiles
-        places = np.searchsorted(report.owners[report.owners >= 0], order)
+        places = report.first_column(order)
+        for row in np.flatnonzero(kinds[order] == "vector"):
+            places[row] = report.column_of(order[row])
         low, median, high = quartiles(profiles.quantiles[places])
         by_group = {"median": median, "iqr": high - low}
         by_group |= {"mean": profiles.means[places], "sd": profiles.deviations[places]}
-        scalar = ~np.isin(kinds[order, None], ["vector", "category"])
+        scalar = kinds[order, None] != "category"
         by_group = {name: np.where(scalar, values, np.nan) for name, values in by_group.items()}
         columns = {
             "feature": list(map(report.name_of, order)),
@@ -145,7 +147,7 @@ class Summary(str):
 
 
 def read_report(
-    result: Any, group_names: Sequence[str] | None = None
+    result: Any, group_names: Sequence[str] | None = None, alpha: float | None = None
 ) -> tuple[Report, dict[str, np.ndarray], np.ndarray]:
     """One test's report and its features' p-values in NumPy, and the features by importance."""
     if not isinstance(result, Reported) or result.report is None:
@@ -153,8 +155,11 @@ def read_report(
     if not _is_one_test(result):
         raise ValueError("result must be one test with a p-value, not a batch, a tracer or NaN.")
     report, pvalues = jax.tree.map(np.asarray, (result.report, result.significance()))
+    if alpha is not None:
+        report = report._replace(alpha=check_fixed_probability("alpha", alpha))
     if group_names is not None:
-        if isinstance(group_names, str) or len({*map(str, group_names)}) != len(report.groups):
+        counts = {len(group_names), len({*map(str, group_names)}), len(report.groups)}
+        if isinstance(group_names, str) or len(counts) > 1:
             raise ValueError(f"group_names must be {len(report.groups)} different names.")
         report = report._replace(groups=Texts(map(str, group_names)))
     return report, pvalues, np.lexsort((-report.sizes, pvalues["pvalue"]))

@@ -4,38 +4,29 @@ import itertools
 import math
 from collections import OrderedDict
 from collections.abc import Hashable
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
 from swjax.inputs import Data, as_result, check_count, check_level, on_host
 from swjax.inputs.arguments import MOST_DRAWS
-from swjax.labels import Labels, pack
 from swjax.numerics import is_traced, namespace, numpy_or_jit, standard_promotion
 from swjax.permutation.design import Design
-from swjax.permutation.draws import shuffle_groups
 from swjax.permutation.engine import Outcome, run
-from swjax.permutation.layout import Layout
 from swjax.permutation.several import Grouped, read_groups
-from swjax.permutation.statistic import Evaluation, Shuffled, SummedStatistic
-from swjax.randomness import Purpose, private_key
-from swjax.report import Reported, Texts, describe
+from swjax.report import Reported, Texts, describe, name_of_group
 from swjax.report.cells import shorten
 from swjax.results import short_repr
 from swjax.sorting import sort_with_order, unsort
-from swjax.two_sample.adaptive.evidence import PILOT, TIE
 from swjax.two_sample.adaptive.parts import parts_of
 from swjax.two_sample.adaptive.screening import screen
-from swjax.two_sample.adaptive.state import State, in_chunks
+from swjax.two_sample.adaptive.several import AgainstTheRest
 from swjax.two_sample.adaptive.statistic import Adaptive
 
 MAX_ROWS = 200_000
 _STOP_AFTER = 20  # for a pair, whose p-value matters only if it is small
-_USUAL_EVIDENCE = 30
 
 
 class _Fields(NamedTuple):
@@ -58,17 +49,17 @@ class CompareResult(Reported, _Fields):
         pair_pvalues: For each pair of groups in sorted order. The chance that any pair with equal
             laws is at or below a level is at most that level, whatever the other groups are.
         view_pvalues, feature_pvalues, feature_scores, feature_names: As in ``AdaptiveResult``,
-            for the group that differs most from the rest.
+            each from the group in which it differs most from the rest.
     """
 
     def __repr__(self) -> str:
         return short_repr(self, self._fields[:4])
 
     def verdict(self, alpha: float) -> str:
-        found = "The groups differ" if self.reject else "No difference was found"
+        found = "The groups differ" if float(self.pvalue) <= alpha else "No difference was found"
         pairs = sorted(jax.device_get(self.pair_pvalues).items(), key=lambda pair: pair[1])
         flagged = [
-            f"  {' and '.join(shorten(str(group)) for group in pair)}: p = {pvalue:.3g}"
+            f"  {' and '.join(shorten(name_of_group(group)) for group in pair)}: p = {pvalue:.3g}"
             for pair, pvalue in pairs
             if pvalue <= alpha
         ]
@@ -130,7 +121,7 @@ def compare(
     report = describe(grouped.pair, features, grouped.members(), grouped.names)
     parts, report = parts_of(overall, on_host(overall.state.rows.known), features, report)
     result = CompareResult(*overall.result, OrderedDict(zip(named, adjusted, strict=True)), **parts)
-    return as_result(result).carrying(report)
+    return as_result(result).carrying(report._replace(alpha=alpha))
 
 
 def _test(
@@ -153,77 +144,3 @@ def _step_down(pvalues: Any, most_true: Any, overall: Any) -> Any:
     factors = xp.minimum(np.arange(len(pvalues), 0, -1), most_true).astype(pvalues.dtype)
     adjusted = xp.maximum.accumulate(ordered * factors, axis=1)
     return xp.minimum(xp.maximum(unsort(adjusted, order)[0], overall), 1)
-
-
-class _State(NamedTuple):
-    """``layout`` and ``of_unit``, each unit's group, serve only to draw the splits."""
-
-    rows: State
-    key: jax.Array
-    layout: Layout
-    of_unit: jax.Array
-
-
-@dataclass(frozen=True)
-class AgainstTheRest(SummedStatistic):
-    """The adaptive statistic of each group against the rest, added up. A piece is a group."""
-
-    adaptive: Adaptive
-    batch: int = 0
-    clustered: bool = False
-    pilot = PILOT
-
-    def prepare(self, key: jax.Array, pooled: Shuffled, settings: Any) -> _State:
-        screened, layout, of_unit = settings
-        rows = self.adaptive.prepare(key, pooled, screened)
-        return _State(rows, private_key(key, Purpose.GROUPS), layout, of_unit)
-
-    def num_pieces(self, state: _State) -> jax.Array:
-        last = state.of_unit.max()
-        return jnp.where(last == 1, 1, last + 1)  # of two groups, either says it all
-
-    def empty_sums(self, state: _State, labels: Labels) -> tuple[jax.Array, Evaluation]:
-        shuffled = shuffle_groups(state.key, state.layout, state.of_unit, labels.numbers)
-        found = jax.eval_shape(self.adaptive.evaluate, state.rows, labels)
-        return shuffled, jax.tree.map(jnp.zeros_like, found)
-
-    def add(self, state: _State, labels: Labels, sums: Any, start: Any, stop: Any) -> Any:
-        (shuffled, total), (stratum, _, units) = sums, state.layout.strata()
-
-        def add_group(group: jax.Array, total: Evaluation) -> Evaluation:
-            own = labels._replace(words=pack(shuffled == group))
-            n = own.in_x()[:, slice(None if self.clustered else 1)].sum(axis=0, dtype=np.int32)
-            inside = jax.ops.segment_sum(1 * (state.of_unit == group), stratum, len(stratum))
-            share = (inside[stratum] / jnp.maximum(units, 1))[labels.unit] * labels.real
-            rows = state.rows._replace(share=in_chunks(share.astype(state.rows.share.dtype)))
-            found = self.adaptive.evaluate(rows, own._replace(n=n, m=labels.real.sum() - n))
-            return _join(total, found)
-
-        return shuffled, jax.lax.fori_loop(start, stop, add_group, total)
-
-    def finish(self, state: _State, labels: Labels, sums: Any) -> Evaluation:
-        return sums[1]._replace(error=TIE * (0.1 + sums[1].values[0] / 100))
-
-    def nanoseconds(self, size: int) -> float:
-        return math.inf  # one group at a time, however many there are
-
-    def pieces_in_call(self, size: int, num_splits: int, share: float) -> int:
-        return 1
-
-    def values_held(self, size: int) -> int:
-        return size // 4
-
-
-def _join(total: Evaluation, found: Evaluation) -> Evaluation:
-    """Any number of groups may differ, so each multiplies the evidence by one plus its own."""
-    values = jnp.logaddexp(found.values - math.log(_USUAL_EVIDENCE), 0) - math.log1p(
-        1 / _USUAL_EVIDENCE
-    )
-    old, new = total.details, found.details
-    leads = new.by_name.max() > old.by_name.max()
-    details = jax.tree.map(lambda a, b: jnp.where(leads, a, b), new, old)._replace(
-        by_name=jnp.maximum(old.by_name, new.by_name),
-        by_column=jnp.maximum(old.by_column, new.by_column),
-    )
-    maxima = jax.tree.map(jnp.maximum, total.maxima, found.maxima)
-    return Evaluation(total.values + values, total.error, details, maxima)

@@ -48,3 +48,10 @@ def test_refusals(key):
 @pytest.mark.parametrize("shift", [0, 0.3, 1])
 def test_level_at_unequal_sizes(key, shift):
     assert level(key, "Gaussian", 1, [1000, 100, 1000], shift, 1000) < 0.065
+
+
+def test_an_event_that_the_data_missed_is_no_evidence(key):
+    """At a true rate of 2%, no event in 100 rows is likely, and both samples are equally far."""
+    assert swjax.closer(key, np.zeros(100), np.zeros(200), np.arange(200) < 8).pvalue > 0.1
+    with pytest.raises(ValueError, match="fill values"):
+        swjax.closer(key, np.r_[1e30, normal(99)], normal(200), normal(200) + 1)

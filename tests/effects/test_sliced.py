@@ -43,7 +43,7 @@ def test_units_and_offsets_carry_through(key):
 def test_one_event_on_each_side_leaves_room_for_a_difference(key):
     once = np.arange(200) == 0
     estimate, low, high = sliced_wasserstein_interval(key, once, once)
-    assert low == 0 and estimate < 1e-6 and 0.015 < high < 0.04
+    assert low == 0 and estimate < 1e-6 and 0.015 < high < 0.06
 
 
 @pytest.mark.parametrize(

@@ -81,7 +81,7 @@ def test_the_sheet_shows_every_name_whole_and_as_plain_text(result):
     assert [text.get_text()[1:] for text in figure.legends[0].texts] == ["_first", "$\\second$"]
     assert not any(t.get_parse_math() for t in figure.findobj(Text) if "$" in t.get_text()[1:8])
     titles = [ax.title.get_window_extent() for ax in figure.axes]
-    assert all(0 <= box.x0 and box.x1 <= figure.bbox.x1 for box in titles)
+    assert all(box.x0 >= 0 and box.x1 <= figure.bbox.x1 for box in titles)
     assert all(box.count_overlaps(titles) == 1 for box in titles)
 
 
@@ -90,3 +90,21 @@ def test_the_sheet_refuses_what_it_cannot_draw(result):
         swjax.plot.differences(result, feature_names=["a", "b"])
     with pytest.raises(ValueError, match="must come from adaptive_test"):
         swjax.plot.differences(swjax.TwoSampleResult(*result[:5]))
+
+
+def test_the_verdict_and_its_parts_share_one_level(penguins, result):
+    assert result.summary(alpha=0.005).startswith("No difference was found")
+    figure = swjax.plot.differences(result, alpha=0.005)
+    assert figure.axes[0].get_title().endswith("0 of 9 flagged")
+    loose = swjax.adaptive_test(jax.random.key(0), *penguins, num_permutations=99, alpha=0.3)
+    assert loose.report.alpha == 0.3
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_constants_sentinels_vectors_and_empty_columns_can_be_shown(key):
+    days = np.where(np.arange(60) < 10, "9999-12-31", "2020-01-01")
+    x = {"id": np.full(60, 1.7e18), "day": days, "empty": [None] * 60, "e": normal(60, 3)}
+    y = x | {"day": days[-1:].repeat(60), "e": x["e"] + [0, 0, 9]}
+    result = swjax.feature_tests(key, x, y, num_permutations=99)
+    assert all(words in result.summary() for words in ("[2]: ", "mean 3349-", "no values"))
+    swjax.plot.differences(result).canvas.draw()

@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import chisquare
+from scipy.stats import chisquare, f_oneway
 from statsmodels.stats.multitest import multipletests
 
 import swjax
@@ -109,3 +109,9 @@ def test_a_design_by_name_keeps_the_level(key, field):
         pvalues.append(result.pvalue)
     assert_level(np.array(pvalues) <= 0.05)
     assert_level(np.array(pvalues) <= 0.5, alpha=0.5, exact=True)
+
+
+def test_many_small_groups_add_up_as_in_an_anova(key):
+    frame = table(2).assign(group=ROW // 5, a=lambda rows: rows.a + 2 * (ROW < 20))
+    assert f_oneway(*frame.a[:60].to_numpy().reshape(-1, 5)).pvalue < 1e-4
+    assert swjax.compare(key, frame[:60], "group", num_permutations=199).pvalue <= 0.02

@@ -91,3 +91,8 @@ def test_no_false_alarms_on_a_real_table_with_text_and_gaps(key):
         pvalues.append(swjax.adaptive_test(trial_key, rows[:90], rows[90:], num_permutations=19)[1])
     assert_level(np.array(pvalues) <= 0.05, exact=True)
     assert_level(np.array(pvalues) <= 0.5, alpha=0.5, exact=True)
+
+
+def test_whole_numbers_are_not_round_for_being_small():
+    counts = np.random.default_rng(0).poisson([[5]] * 60 + [[12]] * 60)
+    assert screened(counts, 60)[1].heaps.prior[0] == 0

@@ -58,7 +58,7 @@ class AdaptiveResult(Reported, _Fields):
         return short_repr(self, self._fields[:4])
 
     def verdict(self, alpha: float) -> str:
-        found = "The samples differ" if self.reject else "No difference was found"
+        found = "The samples differ" if float(self.pvalue) <= alpha else "No difference was found"
         return f"{found}: p = {float(self.pvalue):.3g}"
 
     def significance(self) -> dict[str, Any]:
@@ -115,4 +115,4 @@ def adaptive_test(
     parts, report = parts_of(outcome, outcome.state.known, features, report, names)
     rows, telling = explain_rows(plan, statistic, outcome)
     result = as_result(AdaptiveResult(**outcome.result._asdict(), **parts, **rows))
-    return result.carrying(report._replace(slice=telling))
+    return result.carrying(report._replace(alpha=plan.alpha, slice=telling))

@@ -63,7 +63,7 @@ def heap_slices(heaps: Heaps, values: Any, scores: Any, real: Any) -> Any:
 def _multiples(sizes: Any, steps: Any) -> tuple[Any, Any]:
     """Whether each is a multiple of the step, and the chance that any number would pass as one."""
     ratios = sizes / steps
-    allowed = _TOLERANCE * ratios * (_TOLERANCE * ratios < 0.02)
+    allowed = (_TOLERANCE * ratios).clip(max=0.501)
     return abs(ratios - ratios.round()) < allowed, 2 * allowed
 
 

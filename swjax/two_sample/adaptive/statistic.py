@@ -163,6 +163,10 @@ class Adaptive(SummedStatistic):
         return jax.lax.fori_loop(first_block, (stop - 1) // chunks, add_block, sums)
 
     def finish(self, state: State, labels: Labels, sums: _Totals) -> Evaluation:
+        return self.weigh(state, labels, sums)[0]
+
+    def weigh(self, state: State, labels: Labels, sums: _Totals) -> tuple[Evaluation, Any, Any]:
+        """The statistic, the (names, splits) weighted evidence in it, and the names' weights."""
         gaps, members = self._gaps(state, labels, sums.joint), state.members()
         priors, varies = all_priors(state.known, members), gaps.scales.precision[:, 0] > 0
         by_view = (members == np.arange(len(JOINT))[:, None]) * (priors * varies)
@@ -177,8 +181,8 @@ class Adaptive(SummedStatistic):
         weighted = weights_of_views(self.own)[..., None] * jnp.stack([few, credit[:, None] * many])
 
         named = np.equal.outer(NAMES + self.own, names_of_views(self.own))
-        by_name = matmul(named.astype(few.dtype), weighted.sum(axis=0))
-        values, by_name = jnp.log1p(by_name.sum(axis=0)), jnp.log1p(by_name)
+        added = matmul(named.astype(few.dtype), weighted.sum(axis=0))
+        values, by_name = jnp.log1p(added.sum(axis=0)), jnp.log1p(added)
         details = Details(
             starts=Starts(np.cumsum([0, *np.bincount(members)]).tolist()),
             folds=gaps.folds * jnp.where(in_own_units, 1, gaps.scales.precision) * priors[:, None],
@@ -189,7 +193,8 @@ class Adaptive(SummedStatistic):
             by_column=jnp.sqrt(sums.observed.ravel()[: sum(self.widths)]),
         )
         maxima = jnp.stack([by_name.max(axis=0), jnp.sqrt(sums.largest.max(axis=0)[PILOT:])])
-        return Evaluation(values, TIE * (1 + values[0] / 100), details, maxima)
+        weights = matmul(named.astype(few.dtype), weights_of_views(self.own).sum(axis=0) * credit)
+        return Evaluation(values, TIE * (1 + values[0] / 100), details, maxima), added, weights
 
     def nanoseconds(self, size: int) -> float:
         dim = self.widths[0]

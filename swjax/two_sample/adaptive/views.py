@@ -161,14 +161,14 @@ def _heaped(half: int, phrase: str) -> dict[str, Any]:
 
 # Views whose prior follows the pool's structure can weigh much, since few data give them all of it.
 JOINT = (
-    View("location", partial(location, system=RAW), many=4, total=True),
-    View("location", partial(location, system=WITHIN), many=10, total=True),
+    View("location", partial(location, system=RAW), many=5, total=True),
+    View("location", partial(location, system=WITHIN), many=13, total=True),
     View("spread", radii, few=6, shaped=True),
     View("main axis", main_axis, few=0.5, shaped=True),
     View("covariance", main_variances, few=3.5),
     View("covariance", pairs, few=5, many=1, **_related("pairs", "the pair {all}")),
     View("neighbourhoods", few=1, many=0.5, **_local("small")),
-    View("neighbourhoods", few=0.2, many=0.2, **_local("large")),
+    View("neighbourhoods", few=0.2, many=0.8, **_local("large")),
     View("neighbourhoods", few=3, **_local("clumps")),
     View("interactions", triples, few=5, **_related("triples", "{all} together")),
     View("interactions", patterns, few=11, **_related("patterns", "a pattern in {all}")),

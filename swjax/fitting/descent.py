@@ -1,4 +1,4 @@
-"""Minimum expected distance estimation of a generator's parameters, and its uncertainty."""
+"""Minimum expected distance estimation of a generator's parameters."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,31 +8,21 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jax.typing import ArrayLike
 
-from swjax.batching import for_each
-from swjax.effects.interval import Interval, check_confidence, margin, require_variation
-from swjax.effects.resampling import require_free, require_units
 from swjax.inputs import (
     Data,
-    as_result,
     check_count,
     check_key,
     check_size,
-    is_plain,
-    on_host,
     read_sample,
     require,
 )
-from swjax.numerics import default_float, is_traced, namespace, standard_promotion
-from swjax.permutation.design import Design
-from swjax.randomness import Purpose, private_key, random_below
+from swjax.numerics import default_float, is_traced, standard_promotion
+from swjax.randomness import Purpose, private_key
 from swjax.results import short_repr
 
 Generator: TypeAlias = Callable[[jax.Array, Any, int], jax.Array]
 Loss: TypeAlias = Callable[[jax.Array, jax.Array, jax.Array], jax.Array]
-
-_LARGEST_BATCH, _BATCH_VALUES = 25, 2**16
 
 
 class FitResult(NamedTuple):
@@ -84,14 +74,14 @@ def fit(
         >>> round(float(mean))
         3
     """
-    key, rows = check_key(key), jnp.asarray(read_sample(data, "data"), default_float())
+    key, rows = check_key(key), in_default_float(read_sample(data, "data"), detail=0.1)
     num_steps = check_count("num_steps", num_steps)
     num_samples = len(rows) if num_samples is None else check_count("num_samples", num_samples)
     check_size("The generator's sample", num_samples, rows.shape[1])
     if not isinstance(optimizer, optax.GradientTransformation):
         raise ValueError(f"optimizer must be such as optax.adam(0.01), not {optimizer!r}.")
     params = jax.tree.map(_as_float, params)
-    result, finite = _descend(key, params, rows, generator, loss, optimizer, num_steps, num_samples)
+    result, finite = descend(key, params, rows, generator, loss, optimizer, num_steps, num_samples)
     if is_traced(finite) or finite.all():
         return result
     step = int(np.argmin(finite))
@@ -107,95 +97,20 @@ def fit(
     )
 
 
-@standard_promotion
-def fit_interval(
-    key: jax.Array,
-    generator: Generator,
-    params: Any,
-    data: Data,
-    loss: Loss,
-    *,
-    optimizer: optax.GradientTransformation,
-    num_steps: int,
-    confidence: ArrayLike = 0.95,
-    num_samples: int | None = None,
-    num_resamples: int = 99,
-    design: Design | None = None,
-) -> Interval:
-    """``fit``'s parameters with confidence limits for each, as three pytrees.
-
-    It fits again to bootstrap resamples of the rows, starting from the estimate. The guarantee is
-    asymptotic, and needs 20 independent rows and an optimiser that converges in ``num_steps``.
-
-    Args:
-        design: Only independent rows are supported.
-
-    Raises:
-        ValueError: As ``fit`` does, or if the refits show that it had not converged. A traced
-            call gives NaN.
-
-    Example:
-        >>> import jax, optax, swjax
-        >>> def generator(key, mean, n):
-        ...     return mean + jax.random.normal(key, (n,))
-        >>> data = generator(jax.random.key(0), 3.0, 200)
-        >>> _, low, high = swjax.fit_interval(
-        ...     jax.random.key(1), generator, 0.0, data, swjax.sliced_wasserstein_distance,
-        ...     optimizer=optax.adam(optax.cosine_decay_schedule(0.1, 200)), num_steps=200,
-        ... )
-        >>> bool(2.7 < low < 3 < high < 3.3)
-        True
-    """
-    confidence, num = check_confidence(confidence, num_resamples, tails=1)
-    require_free("fit_interval", design)
-    rows = read_sample(data, "data")
-    require_units("data", len(rows))
-    valid = require_variation(rows, np.ones(len(rows), bool))
-    options: dict[str, Any] = {"optimizer": optimizer, "num_steps": num_steps}
-    estimate = fit(key, generator, params, rows, loss, num_samples=num_samples, **options).params
-
-    rows, num_samples = jnp.asarray(rows, default_float()), num_samples or len(rows)
-    refit = partial(
-        _refit, check_key(key), estimate, rows, (generator, loss, optimizer, num_steps, num_samples)
-    )
-    batch = min(_LARGEST_BATCH, _BATCH_VALUES / (num_samples + len(rows)) / rows.shape[1])
-    refits = for_each(refit, num, batch, is_plain(key, estimate, rows))
-    estimate, xp = on_host(estimate), namespace(refits, confidence)
-    errors = jax.tree.map(lambda again, first: again - first, refits, estimate)
-    for error in jax.tree.leaves(errors):
-        valid &= require(
-            xp.isfinite(error).all(),
-            "A fit to a resample turned NaN or infinite. Lower the learning rate.",
+def in_default_float(rows: Any, detail: float) -> jax.Array:
+    """Refuse rows whose offset would round away this share of a column's spread."""
+    if not is_traced(rows):
+        lost = np.finfo(default_float()).eps * abs(rows.mean(axis=0)) > detail * rows.std(axis=0)
+        require(
+            not (lost & (np.ptp(rows, axis=0) > 0)).any(),
+            f"data lie so far from zero, beside their spread, that {default_float()} would round "
+            "their differences away. Subtract the offset first.",
         )
-        # Noise scatters the refits both ways. Only an unfinished descent takes them all one way.
-        valid &= require(
-            (abs(error.mean(axis=0)) <= 2 * error.std(axis=0)).all(),
-            "The fit had not converged: further steps moved the parameters more than resampling "
-            "did. Raise num_steps or the learning rate, and let the rate decay.",
-        )
-
-    def limit(side: int) -> Any:
-        def of_leaf(value: Any, error: Any) -> Any:
-            return xp.where(valid, value + side * margin(abs(error), confidence, tails=1), xp.nan)
-
-        return jax.tree.map(of_leaf, estimate, errors)
-
-    return as_result(Interval(limit(0), limit(-1), limit(1)))
-
-
-@partial(jax.jit, static_argnums=3)
-def _refit(key: jax.Array, params: Any, data: jax.Array, settings: tuple, numbers: Any) -> Any:
-    draw_key, fit_key = jax.random.split(private_key(key, Purpose.REFITS))
-
-    def one(number: jax.Array) -> Any:
-        drawn = random_below(draw_key, number, jnp.arange(len(data)), jnp.int32(len(data)))
-        return _descend(jax.random.fold_in(fit_key, number), params, data[drawn], *settings)[0][0]
-
-    return jax.vmap(one)(numbers)
+    return jnp.asarray(rows, default_float())
 
 
 @partial(jax.jit, static_argnums=(3, 4, 5, 6, 7))
-def _descend(
+def descend(
     key: jax.Array,
     params: Any,
     data: jax.Array,

@@ -1,0 +1,1 @@
+"""Fit a generator to data, and say how uncertain its parameters are."""
