@@ -134,7 +134,7 @@ def evidence_of_sums(sums: jax.Array) -> jax.Array:
     # The cube root of such a sum is nearly normal (Wilson and Hilferty 1931).
     roots = jnp.cbrt(sums)
     typical = roots[:, :PILOT].mean(axis=1, keepdims=True)
-    spread = roots[:, :PILOT].std(axis=1, keepdims=True) + 1e-2 * typical
+    spread = roots[:, :PILOT].std(axis=1, keepdims=True) + 1e-4 * typical
     scores = jnp.where(typical > 0, (roots[:, PILOT:] - typical) / spread, -jnp.inf)
     # Only a large sum counts, which doubles its evidence.
     return 2 * evidence_of(jnp.maximum(scores, 0) ** 2) * jnp.exp(jnp.minimum(scores, 0))

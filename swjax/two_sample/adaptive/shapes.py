@@ -8,7 +8,9 @@ from swjax.numerics import namespace
 
 # Location and spread; four ever faster waves, for skew and modes; and two steps in each tail.
 SHAPE_WEIGHTS = np.array([18, 8, 13, 11, 9, 7, 11, 11, 11, 11]) / 110
-"""How likely each change is, when only a few slices change."""
+"""How likely each change is in one column alone. The views of location see its shifts too."""
+LINE_WEIGHTS = np.array([55, 15, 4, 3, 2, 1, 5, 5, 5, 5]) / 100
+"""The same for a line such as a radius, whose shift no other view sees."""
 
 
 def shapes(z: Any) -> Any:

@@ -13,10 +13,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from swjax.labels import take
+from swjax.numerics import matmul, namespace
 from swjax.two_sample.adaptive.geometry import BALANCED, BALLS, RAW, WITHIN, Coordinates, Geometry
 from swjax.two_sample.adaptive.heaps import Heaps
 from swjax.two_sample.adaptive.relations import Relations, band, misfit, wave
-from swjax.two_sample.adaptive.shapes import SHAPE_WEIGHTS, shapes
+from swjax.two_sample.adaptive.shapes import LINE_WEIGHTS, shapes
 
 
 class Known(NamedTuple):
@@ -116,6 +117,15 @@ def residuals(rows: Rows) -> jax.Array:
     return rows.residuals.clip(-2.5, 2.5)
 
 
+def looseness(rows: Rows) -> jax.Array:
+    """A relation that has become looser or tighter, as in synthetic data."""
+    return namespace(rows.residuals).log(rows.residuals**2 + 0.1)
+
+
+def overall_looseness(rows: Rows) -> jax.Array:
+    return matmul(rows.known.relations.residuals.prior[None], looseness(rows))
+
+
 def misfits(rows: Rows) -> jax.Array:
     """A few rows that break a relation, as after a bad join."""
     return misfit(rows.residuals)
@@ -161,8 +171,8 @@ def _heaped(half: int, phrase: str) -> dict[str, Any]:
 
 # Views whose prior follows the pool's structure can weigh much, since few data give them all of it.
 JOINT = (
-    View("location", partial(location, system=RAW), many=5, total=True),
-    View("location", partial(location, system=WITHIN), many=13, total=True),
+    View("location", partial(location, system=RAW), many=7, total=True),
+    View("location", partial(location, system=WITHIN), many=16, total=True),
     View("spread", radii, few=6, shaped=True),
     View("main axis", main_axis, few=0.5, shaped=True),
     View("covariance", main_variances, few=3.5),
@@ -171,8 +181,21 @@ JOINT = (
     View("neighbourhoods", few=0.2, many=0.8, **_local("large")),
     View("neighbourhoods", few=3, **_local("clumps")),
     View("interactions", triples, few=5, **_related("triples", "{all} together")),
-    View("interactions", patterns, few=11, **_related("patterns", "a pattern in {all}")),
+    View("interactions", patterns, few=14, many=3, **_related("patterns", "a pattern in {all}")),
     View("residuals", residuals, few=0.6, **_related("residuals", "{}, given the other columns")),
+    View(
+        "residuals",
+        looseness,
+        few=2,
+        many=8,
+        **_related("residuals", "{}, given the other columns"),
+    ),
+    View(
+        "residuals",
+        overall_looseness,
+        few=12,
+        prior=lambda known: known.relations.residuals.prior.sum()[None],
+    ),
     View("residuals", misfits, few=16, **_related("misfits", "{}, given the other columns")),
     View("subgroups", subgroups, few=3, **_related("subgroups", "{}, at some values of {}")),
     View("heaping", few=8, **_heaped(0, "round values of {}")),
@@ -194,7 +217,7 @@ def all_slices(rows: Rows) -> jax.Array:
 def membership(rows: Rows) -> np.ndarray:
     """For each of ``all_slices``, its view's place in ``JOINT``. ``rows`` need only have shapes."""
     each = jax.eval_shape(lambda rows: [view.slices(rows) for view in JOINT], rows)
-    repeats = [len(SHAPE_WEIGHTS) if view.shaped else 1 for view in JOINT]
+    repeats = [len(LINE_WEIGHTS) if view.shaped else 1 for view in JOINT]
     return np.repeat(np.arange(len(JOINT)), np.multiply(repeats, list(map(len, each))))
 
 
@@ -202,7 +225,7 @@ def all_priors(known: Known, members: np.ndarray) -> jax.Array:
     """The weights of ``all_slices`` within their views."""
     parts = []
     for view, count in zip(JOINT, np.bincount(members), strict=True):
-        weights = SHAPE_WEIGHTS if view.shaped else np.ones(1)
+        weights = LINE_WEIGHTS if view.shaped else np.ones(1)
         even = np.repeat(weights, count // len(weights)) * len(weights) / count
         parts.append(view.prior(known) if view.prior else even)
     return jnp.concatenate(parts, dtype=known.geometry.anchors.dtype)
