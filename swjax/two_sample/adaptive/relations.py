@@ -206,10 +206,10 @@ def _regress(scores: Any, real: Any, count: Any, apart: Any) -> tuple[Any, Chose
     residuals = weights.T @ terms
 
     variances = (residuals**2).sum(axis=1) / count + 1e-6
-    freedom = count - 1 - (1 - ridge * xp.diagonal(precision)) @ ~own[:, :dim]
-    # Generalised cross-validation, since a fit to few rows flatters itself.
-    unexplained = variances * (count / xp.maximum(freedom, 1)) ** 2
-    gain = xp.maximum(-xp.log(unexplained), 0) * (gains[:dim, 0] > 0)
+    freedom = (count - 1 - (1 - ridge * xp.diagonal(precision)) @ ~own[:, :dim]).clip(1)
+    # Generalised cross-validation, less its own noise, since a fit to few rows flatters itself.
+    unexplained = variances * (count / freedom) ** 2
+    gain = xp.maximum(-xp.log(unexplained) - 2 / freedom**0.5, 0) * (gains[:dim, 0] > 0)
     sizes = abs(residuals)
     scales = xp.minimum(sizes, 3 * sizes.sum(axis=1, keepdims=True) / count).sum(axis=1) / count
     scales = 1.28 * scales + 1e-3

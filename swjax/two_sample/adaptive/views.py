@@ -171,7 +171,7 @@ def _heaped(half: int, phrase: str) -> dict[str, Any]:
 
 # Views whose prior follows the pool's structure can weigh much, since few data give them all of it.
 JOINT = (
-    View("location", partial(location, system=RAW), many=7, total=True),
+    View("location", partial(location, system=RAW), many=14, total=True),
     View("location", partial(location, system=WITHIN), many=16, total=True),
     View("spread", radii, few=6, shaped=True),
     View("main axis", main_axis, few=0.5, shaped=True),
