@@ -37,10 +37,10 @@ def rate(key: jax.Array, change: str, test: str, trials: int) -> float:
         if test == "compare":
             pvalues.append(swjax.compare(trial_key, groups.reshape(-1, DIM), BY).pvalue)
             continue
-        from hyppo.ksample import MANOVA, KSample  # only the `peers` extra has it
+        from hyppo.ksample import KSample  # only the `peers` extra has it
 
         with warnings.catch_warnings(action="ignore"):
-            pvalues.append((MANOVA() if test == "MANOVA" else KSample(test)).test(*groups).pvalue)
+            pvalues.append(KSample(test).test(*groups).pvalue)
     return float(np.mean(np.array(pvalues) <= 0.05))
 
 
@@ -60,9 +60,7 @@ def pair_errors(key: jax.Array, trials: int) -> dict[str, float]:
 
 
 def main(run: Run) -> None:
-    tests, trials = run.choose(
-        (["compare", "Dcorr", "Hsic", "MANOVA"], 100), quick=(["compare"], 1)
-    )
+    tests, trials = run.choose((["compare", "Dcorr", "Hsic"], 100), quick=(["compare"], 1))
     rates = {
         f"{change}, {test}": run.cell(rate, change=change, test=test, trials=trials)
         for change in CHANGES
