@@ -116,7 +116,8 @@ def measure_gaps(
     sums: Sums, n: jax.Array, count: jax.Array, expected: jax.Array, free: bool
 ) -> Gaps:
     """For splits with ``n`` of ``count`` rows in x, and ``expected`` on average."""
-    gaps, folds, total = jnp.split(sums.products, [-FOLDS - 1, -1], axis=1)
+    last = sums.products.shape[1] - 1
+    gaps, folds, total = jnp.split(sums.products, [last - FOLDS, last], axis=1)
     gaps = gaps if len(n) == 1 else gaps - total / count * (n - expected)
     pilot = None if free else gaps[:, :PILOT]
     return Gaps(gaps, folds, measure_scales(total, sums.powers, count, expected / count, pilot))
