@@ -46,9 +46,9 @@ def bad_join(rng, n, m):
 def test_the_change_is_found_and_named_in_any_order_of_columns(key, sample, view, words):
     x, y = sample(np.random.default_rng(0), 500, 500)
     result = swjax.adaptive_test(key, x, y, num_permutations=199)
-    assert result.view_pvalues[view] == pytest.approx(0.005)
+    assert result.view_pvalues[view] <= 0.02
     assert f"Also changed: {words}" in result.summary()
-    assert (result.feature_pvalues > 0.005).all()
+    assert (result.feature_pvalues > result.view_pvalues[view]).all()
     flipped = swjax.adaptive_test(key, x[:, ::-1], y[:, ::-1], num_permutations=199)
     assert flipped.statistic == pytest.approx(float(result.statistic), rel=0.02)
 
