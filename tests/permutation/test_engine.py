@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import swjax
-from swjax import progress
-from swjax.permutation import batches, engine
+from swjax import batching, progress
+from swjax.permutation import batches
 from tests.references import assert_level, normal
 
 X, Y = normal(20, 3), normal(23, 3, seed=1) + 0.3
@@ -63,10 +63,10 @@ def test_a_long_batch_runs_in_pieces_with_the_same_result(key, monkeypatch, test
         normal(600, 260),
         normal(500, 260, seed=1),
     )  # two chunks of rows and two blocks of columns
-    monkeypatch.setattr(engine, "_CALL_NANOSECONDS", np.inf)
+    monkeypatch.setattr(batching, "_CALL_NANOSECONDS", np.inf)
     whole = test(key, x, y, num_permutations=19)
     calls, add = [], batches.add
-    monkeypatch.setattr(engine, "_CALL_NANOSECONDS", 1)
+    monkeypatch.setattr(batching, "_CALL_NANOSECONDS", 1)
     monkeypatch.setattr(batches, "add", lambda *a: calls.append(a) or add(*a))
     pieces = test(key, x, y, num_permutations=19)
     assert len(calls) >= 3

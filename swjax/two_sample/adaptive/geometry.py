@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from swjax.labels import take
 from swjax.numerics import float_bits, matmul, namespace
 from swjax.two_sample.adaptive.relations import prior_of
 
@@ -43,7 +44,7 @@ class Geometry(NamedTuple):
 
     Attributes:
         line_means, line_spreads: What standardises ``Coordinates.lines``.
-        anchors: (balls, d) rows, around which balls lie.
+        anchors, around: (anchors, d) rows, and (balls,) the one around which each ball lies.
         inner, outer: (balls,) squared radii, between which a ball fades out.
         ball_prior: (balls,) their weights.
     """
@@ -52,6 +53,7 @@ class Geometry(NamedTuple):
     line_means: jax.Array
     line_spreads: jax.Array
     anchors: jax.Array
+    around: jax.Array
     inner: jax.Array
     outer: jax.Array
     ball_prior: jax.Array
@@ -110,7 +112,7 @@ def coordinates_of(geometry: Geometry, systems: jax.Array) -> Coordinates:
     whitened_lengths = xp.linalg.norm(whitened, axis=1)
     lines = _lines(frames, lengths, whitened_lengths, components)
     lines = (lines - geometry.line_means) / geometry.line_spreads
-    squares = _squared_distances(geometry.anchors, systems[BALANCED])
+    squares = take(_squared_distances(geometry.anchors, systems[BALANCED]), geometry.around)
     inner, outer = geometry.inner[..., None], geometry.outer[..., None]
     return Coordinates(
         directions=_pull_in(whitened, whitened_lengths, frames.whitened_unit, 1),
@@ -142,12 +144,14 @@ def _lines(
 
 
 def _principal_axes(centred: jax.Array) -> jax.Array:
-    if len(centred) <= centred.shape[1]:
-        variances, axes = jnp.linalg.eigh(matmul(centred, centred.T), symmetrize_input=False)
-    else:
-        variances, patterns = jnp.linalg.eigh(matmul(centred.T, centred), symmetrize_input=False)
-        axes = matmul(centred, patterns) / jnp.sqrt(jnp.maximum(variances, 1e-30))
-    return jnp.where(variances > _NOISE_VARIANCE * variances[-1] + 1e-20, axes, 0).T[::-1]
+    tall = len(centred) <= centred.shape[1]
+    moments = matmul(centred, centred.T) if tall else matmul(centred.T, centred)
+    variances, vectors = jnp.linalg.eigh(moments, symmetrize_input=False)
+    vectors = jnp.where(variances > _NOISE_VARIANCE * variances[-1] + 1e-20, vectors, 0)
+    if tall:
+        return vectors.T[::-1]
+    # The small matrix is put in order first, which saves two copies of wide data.
+    return matmul((vectors / jnp.sqrt(jnp.maximum(variances, 1e-30))).T[::-1], centred.T)
 
 
 def _whitening(components: jax.Array, dim: jax.Array, weights: jax.Array) -> jax.Array:
@@ -174,12 +178,12 @@ def _balls(rows: jax.Array, real: jax.Array, locality: jax.Array) -> tuple[jax.A
     inner = nearest[around, jnp.concatenate([sizes // 4, edges], dtype=np.int32)]
     outer = nearest[around, jnp.concatenate([sizes, edges + 1], dtype=np.int32)]
     # Rows that tie with the inner radius must stay inside it, whatever their rounding.
-    slack = 0.01 * outer + 2e-5 * jnp.sum(anchors[around] ** 2, axis=1) + 1e-12
+    slack = 0.01 * outer + 2e-5 * jnp.sum(anchors**2, axis=1)[around] + 1e-12
     even = np.concatenate(
         [np.full(len(kind), 1 / len(kind), rows.dtype) for kind in (small, large)]
     )
     prior = jnp.concatenate([even * (1 + 20 * locality), clump_prior])
-    return anchors[around], inner + slack, outer + 2 * slack, prior
+    return anchors, around, inner + slack, outer + 2 * slack, prior
 
 
 def _clumps(nearest: jax.Array, real: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
