@@ -193,16 +193,24 @@ def _patterns(scores: Any, real: Any, count: Any, apart: Any) -> Chosen:
     return Chosen(columns, settings, prior_of(salience, candidates * num**2, 15))
 
 
+def _solve(matrix: Any, right: Any) -> Any:
+    # One system at a time under `vmap`. On a CPU, a batch of them and a batch of eigenproblems can
+    # each wait for the threads that the other holds.
+    if namespace(matrix) is np:
+        return np.linalg.solve(matrix, right)
+    return jax.custom_batching.sequential_vmap(jax.numpy.linalg.solve)(matrix, right)
+
+
 def _regress(scores: Any, real: Any, count: Any, apart: Any) -> tuple[Any, Chosen, Chosen, Chosen]:
     """Predict each column from the others, by an additive model with a ridge."""
     xp, dim, kinds = namespace(scores), len(scores), 1 + len(KNOTS)
     terms, centres, gains = _standardise(terms_of(scores), real, count)
     moments = terms @ terms.T / count
     ridge = np.repeat([1, 40], [dim, dim * len(KNOTS)]).astype(scores.dtype) / count
-    precision = xp.linalg.inv(moments + xp.diag(ridge))
+    precision = _solve(moments + xp.diag(ridge), np.eye(len(ridge), dtype=scores.dtype))
     # One inverse serves every column: its own family's terms are conditioned out of it.
     own, first = ~xp.tile(apart, (kinds, kinds)), np.eye(kinds * dim, dim, dtype=scores.dtype)
-    weights = precision @ xp.linalg.solve(precision * own, first)
+    weights = precision @ _solve(precision * own, first)
     residuals = weights.T @ terms
 
     variances = (residuals**2).sum(axis=1) / count + 1e-6
