@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import jax
 
-from swjax.simulation.rates import check_trial, wilson_interval
+from swjax.effects.interval import wilson_interval
+from swjax.simulation.rates import check_trial
 from swjax.simulation.trials import run_trials_plainly
 
 

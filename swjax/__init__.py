@@ -17,7 +17,7 @@ from swjax.permutation.draws import random_labels
 from swjax.simulation.planning import SampleSizeResult, sample_size
 from swjax.simulation.rates import RateResult, power, type_i_error
 from swjax.smooth.bounds import SmoothBounds, smooth_w1_bounds
-from swjax.smooth.confidence import SmoothInterval, smooth_w1_interval, smooth_w1_radius
+from swjax.smooth.confidence import smooth_w1_interval, smooth_w1_radius
 from swjax.smooth.distance import smooth_w1
 from swjax.smooth.homogeneity import SmoothTestResult, smooth_w1_test
 from swjax.two_sample.adaptive import AdaptiveResult, adaptive_test
@@ -45,7 +45,6 @@ __all__ = [
     "RateResult",
     "SampleSizeResult",
     "SmoothBounds",
-    "SmoothInterval",
     "SmoothTestResult",
     "TwoSampleResult",
     "adaptive_test",

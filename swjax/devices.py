@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any
 
 import jax
@@ -16,6 +17,15 @@ def runs_on_cpu() -> bool:
     """Whether a plain call goes to a CPU."""
     device = jax.config.jax_default_device or jax.local_devices()[0]  # type: ignore[attr-defined]
     return getattr(device, "platform", device) == "cpu"
+
+
+def unbatched_on_cpu(function: Callable) -> Callable:
+    """A LAPACK routine that ``vmap`` runs as a loop on a CPU.
+
+    There, in JAX 0.10, two batched routines can each wait for ever on the threads of the other.
+    """
+    in_turn = jax.custom_batching.sequential_vmap(function)
+    return partial(jax.lax.platform_dependent, cpu=in_turn, default=function)
 
 
 def check_mesh(mesh: Any) -> Mesh | None:

@@ -7,6 +7,8 @@ import pytest
 
 # Compilation is most of the suite's time, and this halves it. The kernel's tests turn it back up.
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+# Otherwise the first worker takes most of a GPU's memory.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 plt.switch_backend("Agg")
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25)
 hypothesis.settings.load_profile("seeded")

@@ -11,6 +11,8 @@ from swjax.inputs import check_count, check_probability, require
 from swjax.numerics import is_traced, namespace
 from swjax.results import short_repr
 
+Z_95 = 1.959963984540054
+
 
 class Interval(NamedTuple):
     """An estimate from samples, and confidence limits for its value in their populations."""
@@ -44,19 +46,31 @@ def margin(errors: Any, confidence: Any, tails: int = 2) -> Any:
     return xp.where(beyond >= 1, xp.sort(errors, axis=0)[place], xp.nan)
 
 
-def normal_margin(error: Any, confidence: Any, freedom: Any) -> Any:
-    """Half an interval's width, for a standard error with so many degrees of freedom."""
-    xp = namespace(error, confidence, freedom)
+def student_quantile(confidence: Any, freedom: Any) -> Any:
+    """Half an interval's width in standard errors, which have so many degrees of freedom."""
+    xp = namespace(confidence, freedom)
     z = (scipy.special if xp is np else jax.scipy.special).ndtri((1 + confidence) / 2)
-    return error * (freedom * xp.expm1(z**2 / (freedom - 0.5))) ** 0.5
+    return (freedom * xp.expm1(z**2 / (freedom - 0.5))) ** 0.5
 
 
-def normal_pvalue(ratio: Any, freedom: Any) -> Any:
+def student_pvalue(ratio: Any, freedom: Any) -> Any:
     """The two-sided p-value that agrees with it. Both take Student's law as Wallace (1959) does."""
     xp = namespace(ratio, freedom)
     z = ((freedom - 0.5) * xp.log1p(ratio.clip(-1e9, 1e9) ** 2 / freedom)) ** 0.5
     tail = (scipy.special if xp is np else jax.scipy.special).ndtr(-z)
     return xp.maximum(2 * tail, np.finfo(np.float32).tiny)
+
+
+def wilson_interval(rate: Any, count: Any, z: Any = Z_95) -> tuple[Any, Any]:
+    """Wilson's score interval, which keeps a width at rates of 0 and 1."""
+    xp = namespace(rate, count, z)
+
+    def lower(rate: Any) -> Any:
+        # The smaller root of the score equation, in a form that is exactly 0 at a rate of 0.
+        spread = z * xp.sqrt(rate * (1 - rate) / count + z**2 / (4 * count**2))
+        return rate**2 / (rate + z**2 / (2 * count) + spread)
+
+    return lower(xp.asarray(rate)), 1 - lower(1 - xp.asarray(rate))
 
 
 def require_variation(rows: Any, real: Any) -> Any:

@@ -14,7 +14,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from swjax.directions import MOST_DIRECTIONS
-from swjax.effects.interval import normal_margin, normal_pvalue, require_variation
+from swjax.effects.interval import require_variation, student_pvalue, student_quantile
 from swjax.effects.resampling import require_free, require_units
 from swjax.effects.slices import Sorted, mean_over_slices, mean_projection
 from swjax.inputs import (
@@ -91,23 +91,25 @@ def closer(
         require_units(name, size)
     pair = pair_samples(samples, list(named), settle_rounding=True)
     valid = require_variation(pair.rows, pair.real)
-    pool = pool_pair(pair, plain=is_plain(key, pair.rows), for_distance=True)
+    plain = is_plain(key, pair.rows)
+    pool = pool_pair(pair, plain=plain, for_distance=True)
+    require(
+        not (plain and pool.strained),
+        "Some rows lie so far from the rest that even float64 rounds the others' differences away. "
+        "Remove sentinel or fill values.",
+    )
     with working_in(pool.rows.dtype):
         found = on_host(_measure(on_host(key), pool.rows, sizes, num if pool.dim > 1 else 1))
 
     xp, freedom = namespace(found, confidence), int(sizes.min()) - 1
-    valid &= pool.valid & require(
-        ~pool.strained,
-        "Some rows lie so far from the rest that even float64 rounds the others' differences away. "
-        "Remove sentinel or fill values.",
-    )
+    valid &= pool.valid & ~pool.strained
     estimate, variance, growth = (xp.where(valid, part, xp.nan) for part in found)
     # A distance that came out too small has too small a variance as well. So, as in Wilson's
     # interval, each value is judged by the variance that it would have itself.
-    z = normal_margin(1, confidence, freedom)
+    z = student_quantile(confidence, freedom)
     above, below = z**2 * growth / 2 + z * xp.sqrt(variance + (z * growth / 2) ** 2)
     if_equal = variance + xp.maximum(-estimate * growth[0], estimate * growth[1])
-    pvalue = normal_pvalue(estimate / xp.sqrt(if_equal + np.finfo(variance.dtype).tiny), freedom)
+    pvalue = student_pvalue(estimate / xp.sqrt(if_equal + np.finfo(variance.dtype).tiny), freedom)
     low, high = pool.restore(estimate - below), pool.restore(estimate + above)
     return as_result(CloserResult(pool.restore(estimate), low, high, pvalue))
 

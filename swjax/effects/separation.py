@@ -9,10 +9,11 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from swjax.effects.boosting import fit_scores
-from swjax.effects.interval import Interval, normal_margin
+from swjax.effects.interval import Interval, student_quantile, wilson_interval
 from swjax.effects.resampling import Units, total_by, units_of
 from swjax.inputs import Data, as_result, capacity_for, check_probability, on_host, pad_rows
 from swjax.numerics import default_float, is_traced, namespace, standard_promotion
+from swjax.permutation.batches import shuffle_order
 from swjax.permutation.design import Design
 from swjax.permutation.draws import random_order
 from swjax.permutation.plan import Plan, plan_samples
@@ -67,9 +68,7 @@ def separability(
     # keep that count finite when the samples are perfectly separated.
     xp = namespace(auc, confidence, valid, plan.valid)
     count = (auc * (1 - auc) + 1 / fewest) / (variance + 1 / fewest**2)
-    pull = normal_margin(1, confidence, fewest - 1) ** 2 / count
-    centre, half = auc + pull / 2, xp.sqrt(pull * auc * (1 - auc) + pull**2 / 4)
-    limits = auc, (centre - half) / (1 + pull), (centre + half) / (1 + pull)
+    limits = auc, *wilson_interval(auc, count, student_quantile(confidence, fewest - 1))
     return as_result(
         Interval(*(xp.where(valid & plan.valid, v.clip(0, 1), xp.nan) for v in limits))
     )
@@ -81,7 +80,7 @@ def _subsample(plan: Plan, units: Units) -> tuple[Any, Any]:
     capacity = capacity_for(size, plan.plain)
     together = units.unit if plan.design.paired else np.arange(size, dtype=np.int32)
     by_row = (pad_rows(array, capacity) for array in (units.mass > 0, together))
-    order = on_host(_shuffle(plan.key, *by_row))[:size]
+    order = on_host(shuffle_order(plan.key, *by_row))[:size]
     xp = namespace(order, plan.pair.in_x)
     for own, count in zip((plan.pair.in_x, plan.pair.in_y), plan.sizes, strict=True):
         usable = xp.asarray(own & (units.mass > 0))[order.clip(max=size - 1)]
@@ -102,11 +101,6 @@ def _renumbered(units: Units, kept: Any, counted: Any) -> Units:
 
 
 @jax.jit
-def _shuffle(key: jax.Array, real: jax.Array, counter: jax.Array) -> jax.Array:
-    return random_order(private_key(key, Purpose.SHUFFLE), ~real, counter)
-
-
-@jax.jit
 def _cross_validate(
     key: jax.Array, columns: Any, screened: Screened, in_x: jax.Array, units: Units
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
@@ -116,7 +110,7 @@ def _cross_validate(
     cell = jnp.where(units.size > 0, units.first, np.iinfo(np.int32).max)
     dealt = random_order(private_key(key, Purpose.HOLD_OUT), cell, numbers)
     fold = unsort(numbers[None] % _FOLDS, dealt[None])[0][units.unit]
-    order = _shuffle(jax.random.fold_in(key, 1), units.mass > 0, numbers)
+    order = shuffle_order(jax.random.fold_in(key, 1), units.mass > 0, numbers)
     by_row = columns, in_x, fold, units.unit, units.mass
     columns, in_x, fold, unit, mass = jax.tree.map(lambda array: array[order], by_row)
     state = arrange(Shuffled(columns, mass > 0, unit, unit, mass), screened, stratified=False)

@@ -58,12 +58,11 @@ class Tables(NamedTuple):
     def sizes(self) -> tuple[int, ...]:
         return tuple(len(sample.high) for sample in self.samples.values())
 
-    def encode(self, marked: Any = None, *, pad: bool = True) -> tuple[Pair, Features]:
+    def encode(self, marked: Any = None) -> tuple[Pair, Features]:
         """The pooled rows as finite numbers. Complete numeric samples stay as they are.
 
         Args:
             marked: (N,) which rows take part; the others may hold anything.
-            pad: Whether to add columns of zeros, up to a width that similar tables share.
         """
         samples, features = list(self.samples.values()), self.features
         if is_traced([sample.high for sample in samples]):
@@ -76,11 +75,11 @@ class Tables(NamedTuple):
         ):
             unknown = marked is None or is_traced(marked)
             taking_part = np.ones(sum(self.sizes), bool) if unknown else np.asarray(marked)
-            samples, features = self._encode(taking_part, pad)
+            samples, features = self._encode(taking_part)
         pair = pair_samples(samples, list(self.samples), marked=marked, settle_rounding=True)
         return pair, features
 
-    def _encode(self, marked: np.ndarray, pad: bool) -> tuple[list[Sample], Features]:
+    def _encode(self, marked: np.ndarray) -> tuple[list[Sample], Features]:
         samples, ends = list(self.samples.values()), np.cumsum(self.sizes)[:-1]
         for (name, sample), own in zip(self.samples.items(), np.split(marked, ends), strict=True):
             if name in self.strict:
@@ -90,7 +89,7 @@ class Tables(NamedTuple):
         pieces, features = _encode_columns(pooled, labels, self.features, marked)
 
         width = len(pieces)
-        if pad and (features.gaps or features.levels):
+        if features.gaps or features.levels:  # columns of zeros, so that similar tables share code
             width = _width_class(max(width, width - len(features.gaps) + _SPARE_COLUMNS))
         pieces += [_Piece(-1, "padding", np.zeros(1))] * (width - len(pieces))
         owners, labels, columns, sources = zip(*pieces, strict=True)

@@ -41,6 +41,10 @@ class Pair(NamedTuple):
         """The rows in the user's units."""
         return self.rows + self.offset
 
+    def members(self) -> Any:
+        """(2, N) which rows are in x, and which in y."""
+        return namespace(self.in_x, self.in_y).stack([self.in_x, self.in_y])
+
     def only(self, keep: Any) -> "Pair":
         """The pair in which only these rows take part."""
         rows = namespace(self.rows, keep).where(keep[:, None], self.rows, 0)

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.numerics import namespace, numpy_or_jit
+from swjax.numerics import multiply_divmod, namespace, numpy_or_jit
 from swjax.results import short_repr
 
 
@@ -138,15 +138,9 @@ def share(count: Any, total: Any, dtype: Any) -> Any:
         return jnp.divide(
             *jax.lax.optimization_barrier(jnp.broadcast_arrays(count * 1.0, total * 1.0))
         )
-    # Long division, since no device promises to round a quotient one way.
+    # In integers, since no device promises to round a quotient one way.
     rest, total = jnp.broadcast_arrays(jnp.int32(count), jnp.int32(total))
     shift = jax.lax.clz(rest) - jax.lax.clz(total)
     shift += (rest << shift) < total
-
-    def next_digit(_: jax.Array, state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-        digits, rest = state
-        fits = rest >= total
-        return 2 * digits + fits, 2 * (rest - fits * total)
-
-    digits = jax.lax.fori_loop(0, 24, next_digit, (jnp.zeros_like(rest), rest << shift))[0]
+    digits = multiply_divmod(rest << shift, jnp.int32(2**23), total)[0]
     return digits.astype(dtype) * ((127 - 23 - shift) << 23).view(np.float32)

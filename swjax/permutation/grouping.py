@@ -41,7 +41,6 @@ def read_grouping(design: Design, sizes: tuple[int, int]) -> Grouping:
 def lay_out_design(grouping: Grouping, in_x: Any, in_y: Any) -> tuple[Layout, Any]:
     """The layout, and whether a traced design is sound. A concrete one raises an error if not."""
     real = in_x | in_y
-    xp = namespace(grouping, real)
     valid = require(in_x.any() & in_y.any(), "where must mark a row in each sample.")
     for ids in grouping.strata, grouping.clusters:
         if is_traced(ids):
@@ -50,28 +49,36 @@ def lay_out_design(grouping: Grouping, in_x: Any, in_y: Any) -> tuple[Layout, An
         None if ids is None else first_appearance(ids, real) for ids in grouping[:2]
     )
 
-    def agrees_in_clusters(values: Any) -> Any:
-        return ((xp.asarray(values)[cluster] == values) | ~real).all()
+    valid &= check_units(in_x, real, stratum, cluster, "both x and y")
+    return lay_out(in_x, real, stratum, cluster), valid
+
+
+def check_units(group: Any, real: Any, stratum: Any, cluster: Any, two_groups: str) -> Any:
+    """Refuse units that cannot be shuffled, or flag traced ones. Ids name their first rows."""
+    xp, valid = namespace(group, real, stratum, cluster), np.True_
+
+    def agrees(values: Any, within: Any) -> Any:
+        return ((xp.asarray(values)[within] == values) | ~real).all()
 
     if cluster is not None:
         valid &= require(
-            agrees_in_clusters(in_x),
-            "A cluster id stands in both x and y, which is ambiguous. Units that both samples "
-            "share are strata: pass their ids as strata. Different units need different ids.",
+            agrees(group, cluster),
+            f"A cluster has rows in {two_groups}, which is ambiguous. Units that they share are "
+            "strata: pass their ids as strata. Different units need different ids.",
         )
     if cluster is not None and stratum is not None:
         valid &= require(
-            agrees_in_clusters(stratum),
+            agrees(stratum, cluster),
             "A cluster has rows in two strata. Each must lie within one, and different clusters "
             "need different ids.",
         )
-    layout = lay_out(in_x, real, stratum, cluster)
-    valid &= require(
-        ((layout.quota > 0) & (layout.quota < layout.remaining)).any(),
-        "No stratum holds rows of both samples, so there is nothing to shuffle. Groups that each "
-        "lie in one sample are clusters.",
-    )
-    return layout, valid
+    if stratum is not None:
+        valid &= require(
+            ~agrees(group, stratum),
+            f"No stratum holds rows of {two_groups}, so there is nothing to shuffle. Sets of rows "
+            "that each lie in one sample are clusters.",
+        )
+    return valid
 
 
 def _read_field(field: str, value: Any, sizes: tuple[int, int]) -> list | None:

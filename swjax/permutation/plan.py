@@ -105,11 +105,11 @@ class Plan(NamedTuple):
     def for_test(
         self, alpha: Any, num_permutations: int, stop_after: int | None, two_sided: bool = True
     ) -> "Plan":
-        """The plan with its splits."""
+        """The plan with its splits, from settings that have passed ``check_settings``."""
         plan = self._replace(
-            alpha=check_probability("alpha", alpha),
-            num_permutations=check_count("num_permutations", num_permutations),
-            stop_after=None if stop_after is None else check_count("stop_after", stop_after),
+            alpha=alpha,
+            num_permutations=num_permutations,
+            stop_after=stop_after,
             plain=self.plain and not is_traced(alpha),
         ).with_layout(self.layout, two_sided)
         return plan._replace(valid=plan.valid & _check_axes(plan, two_sided))
@@ -143,8 +143,16 @@ def plan_test(
         two_sided: Whether the statistic stays the same when x and y are swapped.
         options: As for ``plan_samples``.
     """
-    return plan_samples(key, x, y, design, **options).for_test(
-        alpha, num_permutations, stop_after, two_sided
+    settings = check_settings(alpha, num_permutations, stop_after)
+    return plan_samples(key, x, y, design, **options).for_test(*settings, two_sided)
+
+
+def check_settings(alpha: Any, num_permutations: Any, stop_after: Any) -> tuple[Any, int, Any]:
+    """Call it before reading the data, which can take long or use up an iterator."""
+    return (
+        check_probability("alpha", alpha),
+        check_count("num_permutations", num_permutations),
+        None if stop_after is None else check_count("stop_after", stop_after),
     )
 
 

@@ -22,7 +22,7 @@ from swjax.inputs import (
 )
 from swjax.numerics import is_traced
 from swjax.permutation.design import Design, check_design, is_name
-from swjax.permutation.grouping import Grouping, read_ids, read_mask
+from swjax.permutation.grouping import Grouping, check_units, read_ids, read_mask
 from swjax.permutation.layout import MANY, first_appearance, lay_out
 from swjax.permutation.plan import Plan
 from swjax.permutation.serial import thinned
@@ -47,10 +47,7 @@ class Grouped(NamedTuple):
     stratum: Any
     cluster: Any
     design: Design
-
-    @property
-    def plain(self) -> bool:
-        return is_plain(self.key, self.pair.rows)
+    plain: bool
 
     @property
     def capacity(self) -> int:
@@ -120,7 +117,8 @@ def read_groups(
     _check_units(group, stratum, cluster)
     pair = pair._replace(rows=pair.rows[kept], in_x=group == 0, in_y=group > 0)
     design = dataclasses.replace(design, where=None)
-    return Grouped(key, pair, features.take(kept), names, group, stratum, cluster, design)
+    plain = is_plain(key, pair.rows)
+    return Grouped(key, pair, features.take(kept), names, group, stratum, cluster, design, plain)
 
 
 def _in_sorted_order(labels: np.ndarray, ids: np.ndarray, where: np.ndarray) -> tuple[list, Any]:
@@ -156,25 +154,10 @@ def _thin(pair: Pair, group: np.ndarray, where: np.ndarray, names: list, togethe
 
 
 def _check_units(group: np.ndarray, stratum: Any, cluster: Any) -> None:
-    def varies_within(outer: np.ndarray, inner: np.ndarray) -> bool:
-        return bool((inner != inner[first_appearance(outer, np.ones(len(outer), bool))]).any())
-
-    if cluster is not None:
-        require(
-            not varies_within(cluster, group),
-            "A cluster has rows in two groups. Units that groups share are strata: pass their ids "
-            "as strata. Different units need different ids.",
-        )
-        require(
-            stratum is None or not varies_within(cluster, stratum),
-            "A cluster has rows in two strata. Each must lie within one.",
-        )
-        require(
-            len(np.unique(cluster)) > group.max() + 1,
-            "Every group is a single cluster, so no shuffle could ever reject. Use more clusters.",
-        )
+    real = np.ones(len(group), bool)
+    stratum, cluster = (i if i is None else first_appearance(i, real) for i in (stratum, cluster))
+    check_units(group, real, stratum, cluster, "two groups")
     require(
-        stratum is None or varies_within(stratum, group),
-        "No stratum holds rows of two groups, so there is nothing to shuffle. Sets of rows that "
-        "each lie in one group are clusters.",
+        cluster is None or len(np.unique(cluster)) > group.max() + 1,
+        "Every group is a single cluster, so no shuffle could ever reject. Use more clusters.",
     )

@@ -44,7 +44,7 @@ def quartiles(quantiles: np.ndarray) -> np.ndarray:
 
 
 def percent(share: float) -> str:
-    """Whole percents, but never 0% or 100% for a share that is neither."""
+    """Whole percents, with decimals within 1% of either end, so that none is rounded to it."""
     nearest_end = min(share, 1 - share) or 1
     return f"{share:.{int(max(0, np.ceil(-np.log10(nearest_end)) - 1 - (nearest_end < 1e-3)))}%}"
 

@@ -9,11 +9,12 @@ from jax.sharding import Mesh
 from scipy.special import ndtri
 
 from swjax.devices import check_mesh
+from swjax.effects.interval import Z_95, wilson_interval
 from swjax.inputs import check_count, check_fixed_probability, check_key, is_plain, require
 from swjax.numerics import standard_promotion
 from swjax.permutation.plan import MOST_ROWS
 from swjax.results import short_repr
-from swjax.simulation.rates import Z_95, check_trial, wilson_interval
+from swjax.simulation.rates import check_trial
 from swjax.simulation.trials import Sampler, Test, Trial, run_trials, run_trials_plainly
 
 # Trials run in rounds, and a size is dropped once its power is this many errors from the target.

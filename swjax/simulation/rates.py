@@ -6,16 +6,14 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax.sharding import Mesh
-from jax.typing import ArrayLike
 
 from swjax.devices import check_mesh
+from swjax.effects.interval import wilson_interval
 from swjax.inputs import check_count, check_fixed_probability, check_function, check_key
-from swjax.numerics import namespace, standard_promotion
+from swjax.numerics import standard_promotion
 from swjax.permutation.plan import MOST_ROWS
 from swjax.results import short_repr
 from swjax.simulation.trials import Sampler, Test, Trial, run_trials
-
-Z_95 = 1.959963984540054
 
 
 class RateResult(NamedTuple):
@@ -132,19 +130,6 @@ def check_trial(sample: Sampler, test: Test, n: int, alpha: float | None) -> Tri
         None if alpha is None else check_fixed_probability("alpha", alpha),
         (type(sample), type(test)),
     )
-
-
-def wilson_interval(rate: ArrayLike, count: int, z: float = Z_95) -> tuple[jax.Array, jax.Array]:
-    """Wilson's score interval, which keeps a width at rates of 0 and 1."""
-
-    xp = namespace(rate)
-
-    def lower(rate: Any) -> Any:
-        # The smaller root of the score equation, in a form that is exactly 0 at a rate of 0.
-        spread = z * xp.sqrt(rate * (1 - rate) / count + z**2 / (4 * count**2))
-        return rate**2 / (rate + z**2 / (2 * count) + spread)
-
-    return lower(xp.asarray(rate)), 1 - lower(1 - xp.asarray(rate))
 
 
 @jax.jit

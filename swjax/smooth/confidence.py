@@ -3,13 +3,13 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
 from jax.typing import ArrayLike
 
-from swjax.effects.interval import check_confidence, margin, require_variation
+from swjax.effects.interval import Interval, check_confidence, margin, require_variation
 from swjax.inputs import (
     Data,
     Pool,
@@ -22,7 +22,6 @@ from swjax.inputs import (
     working_in,
 )
 from swjax.numerics import namespace, standard_promotion
-from swjax.results import short_repr
 from swjax.smooth.cloud import Cloud, pool_cloud, read_alone, read_pair
 from swjax.smooth.distance import distance_of
 from swjax.smooth.refinement import refine
@@ -36,17 +35,6 @@ from swjax.smooth.resampling import (
 )
 
 MIN_ROWS = 30
-
-
-class SmoothInterval(NamedTuple):
-    """The distance between two samples, and limits for that between their populations."""
-
-    estimate: jax.Array
-    low: jax.Array
-    high: jax.Array
-
-    def __repr__(self) -> str:
-        return short_repr(self)
 
 
 @standard_promotion
@@ -91,7 +79,7 @@ def smooth_w1_interval(
     method: str = "norm",
     num_resamples: int = 199,
     resolution: int | Sequence[int] | None = None,
-) -> SmoothInterval:
+) -> Interval:
     """A confidence interval for W1σ between the populations of two samples.
 
     The guarantees are asymptotic. It needs 30 rows in each sample, and refuses where
@@ -130,7 +118,7 @@ def smooth_w1_interval(
         errors = (distances - estimate) * shrinking
         low, high = estimate - margin(errors, confidence), estimate + margin(-errors, confidence)
     limits = (namespace(value).maximum(value, 0) for value in (estimate, low, high))
-    return as_result(SmoothInterval(*map(pool.restore, limits)))
+    return as_result(Interval(*map(pool.restore, limits)))
 
 
 def error_bound(

@@ -6,13 +6,12 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from swjax.inputs import Data, as_result, check_count
-from swjax.inputs.arguments import MOST_DRAWS
+from swjax.inputs import Data, as_result
 from swjax.labels import Labels, take
 from swjax.numerics import matmul, namespace, numpy_or_jit, standard_promotion
 from swjax.permutation.design import Design
 from swjax.permutation.family import Family, run_family
-from swjax.permutation.plan import plan_samples
+from swjax.permutation.plan import check_settings, plan_samples
 from swjax.permutation.statistic import Shuffled
 from swjax.report import Reported, Texts, describe
 from swjax.results import short_repr
@@ -25,6 +24,7 @@ from swjax.two_sample.adaptive.shapes import SHAPE_WEIGHTS, shapes
 # Among thousands of columns a shift is by far the commonest change, and has little power to spare.
 _WEIGHTS = np.r_[0.8, 0.1, 0.1 * SHAPE_WEIGHTS[2:] / SHAPE_WEIGHTS[2:].sum()].tolist()
 _DEFAULT_DRAWS = 2**30  # rows times permutations
+_MOST_BY_DEFAULT = 999_999
 
 
 class _Fields(NamedTuple):
@@ -84,19 +84,20 @@ def feature_tests(
         >>> (result.qvalues <= 0.05).tolist()
         [False, False, True, False]
     """
+    most = _MOST_BY_DEFAULT if num_permutations is None else num_permutations
+    alpha, most, stop_after = check_settings(0.05, most, stop_after)
     plan = plan_samples(key, x, y, design, tables=True, max_rows=MAX_ROWS)
     pair, features = plan.pair, plan.features
     if num_permutations is None:
         wanted = max(_DEFAULT_DRAWS // sum(plan.sizes), 1000, 100 * len(features.kinds))
-        num_permutations = min(wanted, 10**6) - 1
-    num_permutations = check_count("num_permutations", num_permutations, maximum=MOST_DRAWS)
-    plan = plan.for_test(0.05, num_permutations, stop_after)
+        most = min(most, wanted - 1)
+    plan = plan.for_test(alpha, most, stop_after)
 
     owners = features.owners[features.owners >= 0].astype(np.int32)
     scores = measure_columns(pair, plan.capacity)[0].scores
     evidence, pvalues = run_family(plan, Columnwise(plan.scheme.free), scores, owners)
     xp = namespace(pvalues, plan.valid)
-    report = describe(pair, features, namespace(pair.real).stack([pair.in_x, pair.in_y]), "xy")
+    report = describe(pair, features, pair.members(), "xy")
     found = pvalues, _qvalues(pvalues), report.sizes, xp.log1p(evidence / np.bincount(owners))
     result = FeatureResult._make([*(xp.where(plan.valid, v, xp.nan) for v in found), report.names])
     return as_result(result).carrying(report)

@@ -10,11 +10,12 @@ import jax
 import numpy as np
 from jax.typing import ArrayLike
 
-from swjax.inputs import Data, as_result, check_count, check_level, on_host
+from swjax.inputs import Data, as_result, check_level, on_host
 from swjax.inputs.arguments import MOST_DRAWS
 from swjax.numerics import is_traced, namespace, numpy_or_jit, standard_promotion
 from swjax.permutation.design import Design
 from swjax.permutation.engine import Outcome, run
+from swjax.permutation.plan import check_settings
 from swjax.permutation.several import Grouped, read_groups
 from swjax.report import Reported, Texts, describe, name_of_group
 from swjax.report.cells import shorten
@@ -99,9 +100,8 @@ def compare(
         >>> [pair for pair, pvalue in result.pair_pvalues.items() if pvalue <= 0.05]
         [('a', 'c'), ('b', 'c')]
     """
-    num = check_count("num_permutations", num_permutations)
+    alpha, num, stop_after = check_settings(alpha, num_permutations, stop_after)
     alpha = check_level(alpha, num)
-    stop_after = None if stop_after is None else check_count("stop_after", stop_after)
     grouped = read_groups(key, data, by, design, MAX_ROWS)
     count, features = len(grouped.names), grouped.features
     overall = _test(grouped, range(count), alpha, num, stop_after, batch=num + 1)

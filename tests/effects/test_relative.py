@@ -55,3 +55,9 @@ def test_an_event_that_the_data_missed_is_no_evidence(key):
     assert swjax.closer(key, np.zeros(100), np.zeros(200), np.arange(200) < 8).pvalue > 0.1
     with pytest.raises(ValueError, match="fill values"):
         swjax.closer(key, np.r_[1e30, normal(99)], normal(200), normal(200) + 1)
+
+
+def test_a_traced_key_gives_nan_where_only_float64_would_do(key):
+    data, first, second = np.r_[1e7, normal(99)], normal(200, seed=1), normal(200, seed=2) + 1
+    assert swjax.closer(key, data, first, second).estimate < 0
+    assert np.isnan(jax.jit(lambda key: swjax.closer(key, data, first, second))(key).pvalue)

@@ -35,8 +35,8 @@ def orders(seed, size=150):
     return frame.mask(rng.random(frame.shape) < 0.1)
 
 
-def encode(x, y, marked=None, **options):
-    return read_tables({"x": x, "y": y}).encode(marked, **options)
+def encode(x, y, marked=None):
+    return read_tables({"x": x, "y": y}).encode(marked)
 
 
 def as_csv(frame):
@@ -82,10 +82,11 @@ def test_the_encoding_knows_neither_the_order_nor_the_samples():
 def test_a_small_table_by_hand():
     x = {"a": [1.0, None, 5.0], "b": ["u", "v", None], "e": [[1, 2], None, [3, 4]]}
     y = {"a": [2.0], "b": ["v"], "e": [[5, 6]]}
-    pair, features = encode(x, y, pad=False)
+    pair, features = encode(x, y)
     assert pair.names[:5] == ("a", "a is missing", "b is missing", "b = v", "b = u")
-    assert features.owners.tolist() == [0, 0, 1, 1, 1, 2, 2, 2]
-    assert pair.given.tolist() == [
+    assert features.owners.tolist() == [0, 0, 1, 1, 1, 2, 2, 2] + [-1] * 8
+    assert not pair.given[:, 8:].any()
+    assert pair.given[:, :8].tolist() == [
         [1, 0, 0, 0, 1, 1, 2, 0],
         [2, 1, 0, 1, 0, 3, 4, 1],
         [5, 0, 1, 0, 0, 3, 4, 0],
@@ -128,7 +129,7 @@ def test_spans_times_of_day_and_embeddings_survive_csv():
 def test_the_width_is_bounded_and_does_not_follow_the_gaps():
     rng = np.random.default_rng(0)
     many = {"id": [f"u{code}" for code in rng.integers(0, 3000, 5000)]}
-    assert encode(many, many, pad=False)[0].rows.shape[1] == 32 + 16 + 1
+    assert (encode(many, many)[1].owners == 0).sum() == 32 + 16 + 1
     full = orders(0).dropna().drop(columns="code")
     gappy = [full.assign(**dict.fromkeys(full.columns[:count], None)) for count in range(6)]
     assert len({encode(full, y)[0].rows.shape[1] for y in gappy}) == 1

@@ -7,7 +7,7 @@ import jax
 from jax.typing import ArrayLike
 
 from swjax.inputs import Data, as_result, on_host
-from swjax.numerics import namespace, standard_promotion
+from swjax.numerics import standard_promotion
 from swjax.permutation.design import Design
 from swjax.permutation.engine import run
 from swjax.permutation.plan import plan_test
@@ -111,7 +111,7 @@ def adaptive_test(
     outcome = run(plan, statistic, *screen(pair, features, plan.capacity, own))
 
     outcome = outcome._replace(state=on_host(outcome.state))
-    report = describe(pair, features, namespace(pair.real).stack([pair.in_x, pair.in_y]), "xy")
+    report = describe(pair, features, pair.members(), "xy")
     parts, report = parts_of(outcome, outcome.state.known, features, report, names)
     rows, telling = explain_rows(plan, statistic, outcome)
     result = as_result(AdaptiveResult(**outcome.result._asdict(), **parts, **rows))

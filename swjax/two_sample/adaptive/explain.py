@@ -82,8 +82,7 @@ def telling_lines(state: State, details: Details, num_splits: Any, statistic: Ad
     # A view of columns shows its most changed one.
     edges, column = np.cumsum((0, *statistic.widths)), np.arange(sum(statistic.widths))
     owned = np.searchsorted(edges[1:], column, side="right") == views[:, None] - len(JOINT)
-    columns = (state.scores if state.shifts is None else state.shifts).reshape(-1, len(state.real))
-    columns = columns[xp.where(owned, details.by_column, -1).argmax(axis=1)]
+    columns = state.shifted[xp.where(owned, details.by_column, -1).argmax(axis=1)]
     joint = _joint_lines(state, details, views, single)
     lines = xp.where(views[:, None] < len(JOINT), joint, columns)
     view = xp.where(single[0], views[0], -1)

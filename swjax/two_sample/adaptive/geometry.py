@@ -3,12 +3,14 @@
 It maps any rows to coordinates, so the views can be made for a few rows at a time.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from swjax.devices import unbatched_on_cpu
 from swjax.labels import take
 from swjax.numerics import float_bits, matmul, namespace
 from swjax.two_sample.adaptive.relations import prior_of
@@ -146,7 +148,7 @@ def _lines(
 def _principal_axes(centred: jax.Array) -> jax.Array:
     tall = len(centred) <= centred.shape[1]
     moments = matmul(centred, centred.T) if tall else matmul(centred.T, centred)
-    variances, vectors = jnp.linalg.eigh(moments, symmetrize_input=False)
+    variances, vectors = unbatched_on_cpu(partial(jnp.linalg.eigh, symmetrize_input=False))(moments)
     vectors = jnp.where(variances > _NOISE_VARIANCE * variances[-1] + 1e-20, vectors, 0)
     if tall:
         return vectors.T[::-1]

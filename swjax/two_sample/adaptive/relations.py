@@ -11,6 +11,7 @@ import jax
 import numpy as np
 import scipy.special
 
+from swjax.devices import unbatched_on_cpu
 from swjax.inputs import size_class
 from swjax.numerics import namespace, numpy_or_jit
 from swjax.sorting import top_places
@@ -194,11 +195,8 @@ def _patterns(scores: Any, real: Any, count: Any, apart: Any) -> Chosen:
 
 
 def _solve(matrix: Any, right: Any) -> Any:
-    # One system at a time under `vmap`. On a CPU, a batch of them and a batch of eigenproblems can
-    # each wait for the threads that the other holds.
-    if namespace(matrix) is np:
-        return np.linalg.solve(matrix, right)
-    return jax.custom_batching.sequential_vmap(jax.numpy.linalg.solve)(matrix, right)
+    solve = namespace(matrix).linalg.solve
+    return (solve if namespace(matrix) is np else unbatched_on_cpu(solve))(matrix, right)
 
 
 def _regress(scores: Any, real: Any, count: Any, apart: Any) -> tuple[Any, Chosen, Chosen, Chosen]:

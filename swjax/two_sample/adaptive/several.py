@@ -124,9 +124,8 @@ class AgainstTheRest(SummedStatistic):
 
 
 def _columns(rows: State) -> jax.Array:
-    """The screened columns, centred, in the form in which a shift shows best."""
-    columns = (rows.scores if rows.shifts is None else rows.shifts).reshape(-1, len(rows.real))
-    columns = columns[rows.known.relations.columns]
+    """The screened columns, centred."""
+    columns = rows.shifted[rows.known.relations.columns]
     return (columns - columns.mean(axis=1, where=rows.real, keepdims=True)) * rows.real
 
 

@@ -52,6 +52,11 @@ class State(NamedTuple):
     def num_chunks(self) -> int:
         return len(self.real) // self.chunk_size
 
+    @property
+    def shifted(self) -> jax.Array:
+        """(columns, N) in the form in which a shift shows best."""
+        return (self.scores if self.shifts is None else self.shifts).reshape(-1, len(self.real))
+
     def chunk_of(self, array: jax.Array, chunk: Any) -> jax.Array:
         size = self.chunk_size
         if not is_traced(array, chunk):

@@ -171,7 +171,7 @@ class Adaptive(SummedStatistic):
         priors, varies = all_priors(state.known, members), gaps.scales.precision[:, 0] > 0
         by_view = (members == np.arange(len(JOINT))[:, None]) * (priors * varies)
         squares = gaps.scales.squared_scores(gaps.gaps)
-        evidence = evidence_of(squares[:, PILOT:])
+        evidence, observed_squares = evidence_of(squares[:, PILOT:]), squares[:, PILOT]
         in_own_units = np.array([view.total for view in JOINT])[members, None]
         squares = jnp.where(in_own_units, gaps.gaps**2, squares)
         few, many = sums.pooled.sum(axis=0)
@@ -187,7 +187,7 @@ class Adaptive(SummedStatistic):
             starts=Starts(np.cumsum([0, *np.bincount(members)]).tolist()),
             folds=gaps.folds * jnp.where(in_own_units, 1, gaps.scales.precision) * priors[:, None],
             by_slice=priors * varies * evidence[:, 0],
-            squares=gaps.scales.squared_scores(gaps.gaps[:, PILOT, None])[:, 0],
+            squares=observed_squares,
             by_view=weighted[..., 0],
             by_name=by_name[:, 0],
             by_column=jnp.sqrt(sums.observed.ravel()[: sum(self.widths)]),
