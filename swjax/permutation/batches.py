@@ -15,6 +15,9 @@ from swjax.permutation.plan import Scheme
 from swjax.permutation.statistic import Evaluation, Shuffled, Statistic, SummedStatistic
 from swjax.randomness import Purpose, private_key
 
+# XLA otherwise fills half of an AVX-512 register. Only an outermost `jit` can take options.
+_WIDEST_VECTORS = {"xla_cpu_prefer_vector_width": 512}
+
 
 class Batching(NamedTuple):
     """The static part of a run."""
@@ -95,11 +98,13 @@ def prepare(
     return statistic.prepare(statistic_key, pooled, settings), source
 
 
-@partial(jax.jit, static_argnames="batching")
 def evaluate(state: Any, source: Source, first: Any, batching: Batching) -> Evaluation:
     """The statistic on the batch of splits that starts at number ``first``."""
     labels = draw(source, first, batching)
     return _scaled(batching.statistic.evaluate(state, labels), labels, source, batching)
+
+
+evaluate_now = jax.jit(evaluate, static_argnames="batching", compiler_options=_WIDEST_VECTORS)
 
 
 @partial(jax.jit, static_argnames="batching")
@@ -128,7 +133,7 @@ def draw(source: Source, first: Any, batching: Batching) -> Labels:
     return labels._replace(n=n, m=total - n)
 
 
-@partial(jax.jit, static_argnames="statistic")
+@partial(jax.jit, static_argnames="statistic", compiler_options=_WIDEST_VECTORS)
 def add(
     state: Any, labels: Labels, sums: Any, start: Any, stop: Any, statistic: SummedStatistic
 ) -> Any:

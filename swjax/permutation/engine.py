@@ -149,7 +149,7 @@ def _evaluate_in_steps(
     statistic, number = batching.statistic, np.int32(first)
     time = statistic.nanoseconds(len(source.order)) * (batching.size + statistic.pilot)
     if not isinstance(statistic, SummedStatistic) or time <= call_budget():
-        found = jax.block_until_ready(batches.evaluate(state, source, number, batching))
+        found = jax.block_until_ready(batches.evaluate_now(state, source, number, batching))
         report(count)
         return found
 
@@ -176,7 +176,9 @@ def _loop_traced(
 def _compiled_loop(
     state: Any, source: Source, stop_after: Any, batching: Batching, total: int
 ) -> Evaluation:
-    evaluate, size = partial(batches.evaluate, state, source, batching=batching), batching.size
+    # The inner `jit` saves tracing twice.
+    evaluate = jax.jit(partial(batches.evaluate, state, source, batching=batching))
+    size = batching.size
 
     def of_splits(function: Callable, found: Evaluation, *more: Evaluation) -> Evaluation:
         values, maxima = jax.tree.map(function, *((e.values, e.maxima) for e in (found, *more)))

@@ -28,8 +28,8 @@ def test_more_permutations_extend_fewer_across_batches(key):
 
 
 def test_a_million_permutations_stop_after_one_batch_under_the_null(key, monkeypatch):
-    calls, evaluate = [], batches.evaluate
-    monkeypatch.setattr(batches, "evaluate", lambda *a: calls.append(a) or evaluate(*a))
+    calls, evaluate = [], batches.evaluate_now
+    monkeypatch.setattr(batches, "evaluate_now", lambda *a: calls.append(a) or evaluate(*a))
     result = means(key, X, Y - 0.3, num_permutations=10**6, stop_after=10)
     assert len(calls) == 1
     assert result.null_distribution.shape == (10**6,)
@@ -74,14 +74,14 @@ def test_a_long_batch_runs_in_pieces_with_the_same_result(key, monkeypatch, test
 
 
 def test_ctrl_c_ends_a_long_call_between_batches(key, monkeypatch):
-    calls, evaluate = [], batches.evaluate
+    calls, evaluate = [], batches.evaluate_now
 
     def interrupted(*arguments):
         calls.append(arguments)
         signal.raise_signal(signal.SIGINT)
         return evaluate(*arguments)
 
-    monkeypatch.setattr(batches, "evaluate", interrupted)
+    monkeypatch.setattr(batches, "evaluate_now", interrupted)
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     with pytest.raises(KeyboardInterrupt):
         means(key, X, Y, num_permutations=10**7)

@@ -125,9 +125,9 @@ def test_geometry_matches_scipy_and_scikit_learn(dim):
 
     systems = np.stack([balanced.T] * 2)
     found = jax.jit(geometry.measure_geometry)(systems, np.arange(64) < 60)
+    nearness = np.asarray(geometry.nearness(found, systems[1], slice(60)))[:, :60]
     rows, balanced = jax.jit(geometry.coordinates_of)(found, systems), np.float64(balanced[:60])
     ranks = scipy.stats.rankdata(cdist(balanced, balanced), axis=1) - 1
-    nearness = np.asarray(rows.nearness[:60, :60])
     assert (nearness[ranks <= 2] == 1).all() and nearness[ranks > 12].mean() < 0.02
 
     # No row is far enough out to be pulled in before whitening, but half are after it.

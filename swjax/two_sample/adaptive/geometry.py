@@ -69,13 +69,13 @@ class Coordinates(NamedTuple):
             rows in costs little, and tames heavy tails.
         radii: (3, rows) standardised distances from the centre: raw, balanced and whitened.
         main_axes: (2, rows) standardised first components: raw and balanced.
-        nearness: (balls, rows) 1 inside each ball, and 0 outside.
+        balanced: (d, rows) their values in that system.
     """
 
     directions: jax.Array
     radii: jax.Array
     main_axes: jax.Array
-    nearness: jax.Array
+    balanced: jax.Array
 
 
 def measure_geometry(systems: jax.Array, real: jax.Array) -> Geometry:
@@ -114,14 +114,19 @@ def coordinates_of(geometry: Geometry, systems: jax.Array) -> Coordinates:
     whitened_lengths = xp.linalg.norm(whitened, axis=1)
     lines = _lines(frames, lengths, whitened_lengths, components)
     lines = (lines - geometry.line_means) / geometry.line_spreads
-    squares = take(_squared_distances(geometry.anchors, systems[BALANCED]), geometry.around)
-    inner, outer = geometry.inner[..., None], geometry.outer[..., None]
     return Coordinates(
         directions=_pull_in(whitened, whitened_lengths, frames.whitened_unit, 1),
         radii=lines[:3],
         main_axes=lines[3:],
-        nearness=xp.clip((outer - squares) * (1 / (outer - inner)), 0, 1),
+        balanced=systems[BALANCED],
     )
+
+
+def nearness(geometry: Geometry, balanced: jax.Array, balls: slice) -> jax.Array:
+    """(balls, rows) 1 inside each of these balls, and 0 outside."""
+    squares = take(_squared_distances(geometry.anchors, balanced), geometry.around[balls])
+    inner, outer = geometry.inner[balls, None], geometry.outer[balls, None]
+    return ((outer - squares) * (1 / (outer - inner))).clip(0, 1)
 
 
 def _median_length(lengths: jax.Array) -> jax.Array:

@@ -14,7 +14,15 @@ import numpy as np
 
 from swjax.labels import take
 from swjax.numerics import matmul, namespace
-from swjax.two_sample.adaptive.geometry import BALANCED, BALLS, RAW, WITHIN, Coordinates, Geometry
+from swjax.two_sample.adaptive.geometry import (
+    BALANCED,
+    BALLS,
+    RAW,
+    WITHIN,
+    Coordinates,
+    Geometry,
+    nearness,
+)
 from swjax.two_sample.adaptive.heaps import Heaps
 from swjax.two_sample.adaptive.relations import Relations, band, misfit, wave
 from swjax.two_sample.adaptive.shapes import LINE_WEIGHTS, shapes
@@ -139,7 +147,7 @@ def subgroups(rows: Rows) -> jax.Array:
 
 def balls(rows: Rows, kind: str) -> jax.Array:
     """Modes and local structure, as a bump over the rows nearest to each anchor."""
-    return rows.place.nearness[BALLS[kind]]
+    return nearness(rows.known.geometry, rows.place.balanced, BALLS[kind])
 
 
 def _related(kind: str, phrase: str) -> dict[str, Any]:
