@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from swjax.blas import one_blas_thread
 from swjax.inputs import on_host
 from swjax.numerics import matmul, namespace, numpy_or_jit
 from swjax.permutation.engine import Outcome
@@ -35,6 +36,7 @@ class Lines(NamedTuple):
     view: Any
 
 
+@one_blas_thread()
 def explain_rows(plan: Plan, statistic: Adaptive, outcome: Outcome) -> tuple[dict[str, Any], Slice]:
     """The fields of the result that have an entry for each row, and what the slice is made of."""
     result, state, source, found, seen = outcome

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from swjax.blas import one_blas_thread
 from swjax.inputs import Features, Pair, pad_rows
 from swjax.numerics import default_float, namespace
 from swjax.two_sample.adaptive.columns import Columns, measure_columns
@@ -30,6 +31,7 @@ class Screened(NamedTuple):
     heaps: Heaps
 
 
+@one_blas_thread()
 def screen(
     pair: Pair, features: Features, capacity: int, own: Sequence[Pair] = ()
 ) -> tuple[tuple[Any, Any, Any], Screened]:
