@@ -1,23 +1,50 @@
-"""Large tests on the present device, beside JAX and PyTorch sorting for each permutation."""
+"""Whole tests on the present device, beside JAX and PyTorch sorting for each permutation."""
 
+from collections.abc import Callable
+from functools import partial
 from importlib.util import find_spec
 
 import jax
+import jax.numpy as jnp
 
+import swjax
 from experiments.benchmarks import peers
 from experiments.benchmarks.race import draw_speedups, race, speedups
 from experiments.runner import Run
-from experiments.timing import seconds
+from experiments.timing import median_seconds, seconds
 
-# n = m, directions, permutations, and the permutations that the peers run on a CPU.
-CASES = [(140, 140, 200, 200), (1000, 1000, 999, 9), (10_000, 1000, 999, 1)]
+# n = m, directions, permutations, the permutations that the peers run on a CPU, and rounds.
+CASES = [(140, 140, 200, 200, 31), (1000, 1000, 999, 9, 7), (10_000, 1000, 999, 1, 3)]
 
 
 def largest(key: jax.Array, n: int, directions: int, permutations: int) -> dict:
-    x, y = peers.gaussian_samples(n, n)
-    first_call = seconds(lambda: peers.with_swjax(x, y, directions, permutations, 2))
+    call = partial(peers.with_swjax, *peers.gaussian_samples(n, n), directions, permutations, 2)
+    times = {"first call": seconds(call), "warm call": seconds(call)}
     memory = jax.devices()[0].memory_stats() or {}
-    return {"seconds": first_call, "peak device bytes": memory.get("peak_bytes_in_use")}
+    return times | {"peak device bytes": memory.get("peak_bytes_in_use")}
+
+
+def bytes_per_second(key: jax.Array, size: int) -> float:
+    """Of one pass that reads and writes so many floats."""
+    values = jax.random.uniform(key, (size,))
+    return 8 * size / median_seconds({"pass": partial(jnp.negative, values)}, 9)["pass"]
+
+
+def shifted(key: jax.Array, n: int) -> tuple[jax.Array, jax.Array]:
+    x, y = jax.random.normal(key, (2, n, 10))
+    return x, y + 0.2
+
+
+def other_calls(key: jax.Array, sizes: list[int], trials: int) -> dict[str, float]:
+    calls: dict[str, Callable] = {}
+    for n in sizes:
+        samples = peers.gaussian_samples(n, n, 20)
+        for how, test in ("plain", swjax.adaptive_test), ("jit", jax.jit(swjax.adaptive_test)):
+            calls[f"adaptive_test, n = {n:,}, {how}"] = partial(test, key, *samples)
+    for name in "sw_test", "adaptive_test":
+        study = partial(swjax.power, key, shifted, getattr(swjax, name), 100, num_trials=trials)
+        calls[f"power of {name}, {trials:,} trials"] = study
+    return median_seconds(calls, rounds=5)
 
 
 def main(run: Run) -> None:
@@ -25,19 +52,17 @@ def main(run: Run) -> None:
     if not on_cpu or run.size == "full":  # first, so that the peak is its own
         n, directions = run.choose((10**6, 100), quick=(8, 8))
         summary["largest"] = run.cell(largest, n=n, directions=directions, permutations=999)
-    names = ["JAX, sorting", *(["PyTorch, sorting"] if find_spec("torch") else [])]
-    for n, directions, permutations, few in run.choose(CASES, quick=[(8, 8, 19, 19)]):
-        against = dict.fromkeys(names, few if on_cpu else permutations)
+    bandwidth = run.cell(bytes_per_second, size=run.choose(2**28, quick=8))
+    names = ["swjax, jit", "JAX, sorting", *(["PyTorch, sorting"] if find_spec("torch") else [])]
+    for n, directions, permutations, few, rounds in run.choose(CASES, quick=[(8, 8, 19, 19, 1)]):
+        against = {name: few if on_cpu and "sorting" in name else permutations for name in names}
         for p in run.choose([2, 1], quick=[1]):
             size = {"n": n, "directions": directions, "permutations": permutations, "p": p}
-            times = run.cell(race, **size, against=against, rounds=1 if on_cpu else 7)
+            times = run.cell(race, **size, against=against, rounds=rounds, pause=0.15 * on_cpu)
             label = f"n = {n:,}, L = {directions:,}, p = {p}"
             ratios[label] = speedups(times)
             # Any kernel that stores the reordered labels writes and reads one bit an element.
-            floor_bytes = 2 * n * directions * permutations / 4
-            summary[label] = {
-                **ratios[label],
-                "seconds": times["swjax"],
-                "floor bytes": floor_bytes,
-            }
+            summary[label] = times | {"floor": 2 * n * directions * permutations / 4 / bandwidth}
+    if run.size != "quick":
+        summary |= run.cell(other_calls, sizes=[200, 10_000], trials=1000)
     run.finish(draw_speedups(ratios), summary)

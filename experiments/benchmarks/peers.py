@@ -21,6 +21,22 @@ def with_swjax(x: np.ndarray, y: np.ndarray, count: int, permutations: int, p: i
     return float(swjax.sw_test(jax.random.key(0), x, y, **settings).pvalue)  # type: ignore[arg-type]
 
 
+def with_swjax_compiled(
+    x: np.ndarray, y: np.ndarray, count: int, permutations: int, p: int
+) -> float:
+    """Under the caller's `jit`, which checks the data on the device."""
+    return float(_swjax_compiled(jax.random.key(0), x, y, count, permutations, p))
+
+
+@partial(jax.jit, static_argnums=(3, 4, 5))
+def _swjax_compiled(
+    key: jax.Array, x: np.ndarray, y: np.ndarray, count: int, permutations: int, p: int
+) -> jax.Array:
+    return swjax.sw_test(
+        key, x, y, p=p, num_projections=count, num_permutations=permutations
+    ).pvalue
+
+
 def _directions(count: int, dim: int) -> np.ndarray:
     rows = np.random.default_rng(1).standard_normal((count, dim), np.float32)
     return rows / np.linalg.norm(rows, axis=1, keepdims=True)

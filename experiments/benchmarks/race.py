@@ -11,6 +11,7 @@ from experiments.benchmarks import peers
 from experiments.timing import median_seconds
 
 PEERS: dict[str, Callable] = {
+    "swjax, jit": peers.with_swjax_compiled,
     "tuned NumPy": peers.with_numpy,
     "JAX, sorting": peers.with_jax_sort,
     "PyTorch, sorting": peers.with_torch_sort,
@@ -26,6 +27,7 @@ def race(
     p: int,
     against: dict[str, int],
     rounds: int,
+    pause: float = 0.15,
 ) -> dict[str, float]:
     """Seconds for a whole test. A peer runs the permutations that `against` gives it, and its
     time is scaled up to the full number."""
@@ -34,7 +36,7 @@ def race(
         "swjax": partial(peers.with_swjax, x, y, directions, permutations, p)
     }
     calls |= {name: partial(PEERS[name], x, y, directions, ran, p) for name, ran in against.items()}
-    times = median_seconds(calls, rounds, pause=0.15)
+    times = median_seconds(calls, rounds, pause)
     return {
         name: t * (permutations + 1) / (against.get(name, permutations) + 1)
         for name, t in times.items()
