@@ -105,3 +105,11 @@ def test_the_progress_bar_shows_only_on_a_terminal(key, monkeypatch, terminal):
         num_trials=700,
     )
     assert ("2000/3000" in stream.getvalue()) == ("256/700" in stream.getvalue()) == terminal
+
+
+@pytest.mark.parametrize("test", [swjax.sw_test, swjax.feature_tests])
+def test_settings_are_checked_before_an_iterator_is_used_up(key, test):
+    batches_of_x = iter([np.ones((5, 2))])
+    with pytest.raises(ValueError, match="num_permutations"):
+        test(key, batches_of_x, np.ones((5, 2)), num_permutations=0)
+    assert len(list(batches_of_x)) == 1
