@@ -169,6 +169,6 @@ def test_vmap_batches_no_lapack_call_on_a_cpu(key):
     """Two such calls can deadlock, but too seldom for a run to show it."""
     rows = np.ones((7, 20, 4), np.float32)
     batched = jax.jit(jax.vmap(partial(swjax.adaptive_test, key)))
-    text = batched.trace(rows, rows).lower(lowering_platforms=["cpu"]).as_text()
+    text = batched.trace(rows, rows).lower(lowering_platforms=("cpu",)).as_text()
     operands = re.findall(r"@lapack_.* : \(tensor<([\dx]+)xf32>", text)
     assert operands and {shape.count("x") for shape in operands} == {1}
