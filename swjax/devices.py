@@ -20,11 +20,11 @@ def runs_on_cpu() -> bool:
 
 
 def unbatched_on_cpu(function: Callable) -> Callable:
-    """A LAPACK routine that ``vmap`` runs as a loop on a CPU.
+    """A function that calls LAPACK, such that ``vmap`` runs it as a loop on a CPU.
 
     There, in JAX 0.10, two batched routines can each wait for ever on the threads of the other.
     """
-    in_turn = jax.custom_batching.sequential_vmap(function)
+    in_turn = jax.custom_batching.sequential_vmap(lambda *arrays: function(*arrays))
     return partial(jax.lax.platform_dependent, cpu=in_turn, default=function)
 
 

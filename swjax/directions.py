@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from swjax.devices import unbatched_on_cpu
 from swjax.inputs import (
     MOST_VALUES,
     Data,
@@ -137,7 +138,7 @@ def _uniform(key: jax.Array, num: int, dim: int) -> jax.Array:
 def _orthogonal(key: jax.Array, num: int, dim: int) -> jax.Array:
     rank, key = min(num, dim), private_key(key, Purpose.DIRECTIONS)
     frames = _gaussian_rows(key, jnp.arange(num + -num % rank), dim).reshape(-1, rank, dim)
-    q, r = jnp.linalg.qr(frames.mT)
+    q, r = jax.vmap(unbatched_on_cpu(jnp.linalg.qr))(frames.mT)
     # QR fixes each column's sign by convention; undoing that makes the frame uniform.
     signs = jnp.where(jnp.diagonal(r, axis1=1, axis2=2) < 0, -1, 1).astype(q.dtype)
     return (q.mT * signs[:, :, None]).reshape(-1, dim)[:num]

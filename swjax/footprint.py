@@ -1,25 +1,36 @@
 """How much memory and work a user's function needs, which tracing shows without compiling."""
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import jax
 import jax.extend
 
+_LAPACK = {value.name for name, value in vars(jax.lax.linalg).items() if name.endswith("_p")}
+
 
 class Footprint(NamedTuple):
-    """The bytes of the largest array that a function makes, and a rough count of its operations."""
+    """What a function needs.
+
+    Attributes:
+        largest: The bytes of the largest array that it makes.
+        work: A rough count of its operations.
+        matrices: How many it hands to LAPACK's routines.
+    """
 
     largest: int
     work: float
+    matrices: int
 
 
 def footprint(function: Callable, *arguments: Any) -> Footprint:
-    sizes, work = zip((1, 1.0), *_steps(jax.make_jaxpr(function)(*arguments).jaxpr), strict=True)
-    return Footprint(max(sizes), sum(work))
+    steps = _steps(jax.make_jaxpr(function)(*arguments).jaxpr)
+    sizes, work, matrices = zip((1, 1.0, 0), *steps, strict=True)
+    return Footprint(max(sizes), sum(work), sum(matrices))
 
 
-def _steps(jaxpr: Any, repeats: int = 1) -> Iterator[tuple[int, float]]:
+def _steps(jaxpr: Any, repeats: int = 1) -> Iterator[Footprint]:
     for equation in jaxpr.eqns:
         name, weight = equation.primitive.name, 1.0
         if name == "sort":
@@ -27,10 +38,12 @@ def _steps(jaxpr: Any, repeats: int = 1) -> Iterator[tuple[int, float]]:
         elif name == "dot_general":
             summed = equation.params["dimension_numbers"][0][0]
             weight += sum(equation.invars[0].aval.shape[axis] for axis in summed) / 30
+        elif name in _LAPACK:
+            yield Footprint(0, 0, math.prod(equation.invars[0].aval.shape[:-2]))
         for variable in equation.outvars:
             if isinstance(variable.aval, jax.core.ShapedArray):
                 size = variable.aval.size
-                yield size * variable.aval.dtype.itemsize, repeats * weight * size
+                yield Footprint(size * variable.aval.dtype.itemsize, repeats * weight * size, 0)
         turns = equation.params["length"] if name == "scan" else 30 if name == "while" else 1
         for value in jax.tree.leaves(list(equation.params.values())):
             if isinstance(value, jax.extend.core.Jaxpr | jax.extend.core.ClosedJaxpr):

@@ -92,6 +92,35 @@ def test_lowers_for_cuda_and_tpu_in_strict_modes(key, name):
     assert [line for line in products if "HIGHEST" not in line] == []
 
 
+def spectral_gap(rows, in_x):
+    first, second = (jnp.linalg.eigvalsh((rows.T * own) @ rows) for own in (in_x, ~in_x))
+    return abs(first - second).sum()
+
+
+def two_spectra(key, x, y):
+    return 1 / (1 + spectral_gap(jnp.concatenate([x, y]), np.arange(2 * len(x)) < len(x)))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        jax.vmap(swjax.adaptive_test, (None, 0, 0)),
+        jax.vmap(swjax.projected_wasserstein_test, (None, 0, 0)),
+        lambda key, x, y: swjax.orthogonal_directions(key, 9, 3),
+        lambda key, x, y: swjax.permutation_test(key, x[0], y[0], spectral_gap),
+        lambda key, x, y: swjax.type_i_error(key, draw, two_spectra, 9, alpha=0.5),
+    ],
+    ids=["adaptive", "projected", "directions", "own statistic", "own test"],
+)
+def test_no_lapack_call_is_batched_on_a_cpu(key, call):
+    """Two such calls can deadlock, but whether they do depends on the cores and on chance."""
+    rows = np.ones((7, 20, 4), np.float32)
+    with jax.default_device("cpu"):
+        text = jax.jit(call).trace(key, rows, rows).lower(lowering_platforms=("cpu",)).as_text()
+    operands = re.findall(r"@lapack_.* : \(tensor<([\dx]+)xf32>", text)
+    assert {shape.count("x") for shape in operands} == {1}
+
+
 def test_every_public_function_is_lowered_and_documented():
     assert FUNCTIONS - set(CALLS) == {"sample_size"}
     reference = (Path(__file__).parents[1] / "docs/api.md").read_text("utf-8")

@@ -76,7 +76,7 @@ def check_units(group: Any, real: Any, stratum: Any, cluster: Any, two_groups: s
         valid &= require(
             ~agrees(group, stratum),
             f"No stratum holds rows of {two_groups}, so there is nothing to shuffle. Sets of rows "
-            "that each lie in one sample are clusters.",
+            "that belong to only one are clusters.",
         )
     return valid
 

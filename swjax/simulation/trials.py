@@ -176,10 +176,11 @@ def _size_batch(
     key: jax.Array, trial: Trial, mesh: Mesh | None, wanted: int | None, most: int
 ) -> int:
     """Size a batch from the largest array in one trial, and refuse one that no memory holds."""
-    largest = footprint(lambda key: _run_one(key, np.uint32(0), trial), key).largest
+    largest, _, matrices = footprint(lambda key: _run_one(key, np.uint32(0), trial), key)
     on_cpu = runs_on_cpu() if mesh is None else mesh.devices.flat[0].platform == "cpu"
     budget = _CPU_BATCH_BYTES if on_cpu else _ACCELERATOR_BATCH_BYTES
-    size = min(wanted or min(max(1, budget // largest), _LARGEST_BATCH), most)
+    longest = 1 if on_cpu and matrices else _LARGEST_BATCH  # see `unbatched_on_cpu`
+    size = min(wanted or min(max(1, budget // largest), longest), most)
     require(
         size * largest <= 8 * MOST_VALUES,
         f"{size:,} trial(s) at n={trial.n:,} would make an array of {size * largest:,} bytes, but "

@@ -12,6 +12,7 @@ import numpy as np
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 from jax.typing import ArrayLike
 
+from swjax.devices import unbatched_on_cpu
 from swjax.footprint import Footprint, footprint
 from swjax.inputs import Data, Pair, as_result, check_function, pad_rows, require, working_in
 from swjax.labels import Labels
@@ -104,16 +105,22 @@ class OwnStatistic(Statistic):
 
     def evaluate(self, state: _State, labels: Labels) -> Evaluation:
         in_x = labels.in_x()[: len(state.rows)].T
-        values = self.on_splits(state.constants, state.rows, state.real, in_x)
+        in_turn = _for_one_split(self).matrices > 0
+        values = self.on_splits(state.constants, state.rows, state.real, in_x, in_turn)
         # Its rounding follows the size of its values, which the observed one alone may not show.
         sizes = jnp.where(jnp.isfinite(values[:8]), jnp.abs(values[:8]), 0)
         in_rows, in_result = (jnp.finfo(array.dtype).eps for array in (state.rows, values))
         share = jnp.maximum(in_rows * state.rounding, 32 * in_result).astype(values.dtype)
         return Evaluation(values, share * (sizes[0] + sizes.mean()))
 
-    def on_splits(self, constants: list, rows: Any, real: Any, in_x: Any) -> jax.Array:
-        function = jaxpr_as_fun(ClosedJaxpr(self.program, constants))
-        values = jax.vmap(function, (None, None, 0))(rows, real, in_x)[0].ravel()
+    def on_splits(
+        self, constants: list, rows: Any, real: Any, in_x: Any, in_turn: bool = False
+    ) -> jax.Array:
+        def on_split(constants: list, *arguments: Any) -> jax.Array:
+            return jaxpr_as_fun(ClosedJaxpr(self.program, constants))(*arguments)[0]
+
+        function = unbatched_on_cpu(on_split) if in_turn else on_split
+        values = jax.vmap(function, (None, None, None, 0))(constants, rows, real, in_x).ravel()
         floating = jnp.issubdtype(values.dtype, jnp.floating)
         return values.astype(
             jnp.promote_types(values.dtype, np.float32) if floating else rows.dtype
@@ -175,4 +182,4 @@ def _for_one_split(statistic: OwnStatistic) -> Footprint:
         )
         for splits in (512, 1024)
     )
-    return Footprint((large.largest - small.largest) // 512, (large.work - small.work) / 512)
+    return Footprint._make((more - less) // 512 for less, more in zip(small, large, strict=True))

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import optax
 from jax.typing import ArrayLike
 
+from swjax.devices import unbatched_on_cpu
 from swjax.directions import orthogonal_directions
 from swjax.inputs import (
     Data,
@@ -155,7 +156,9 @@ def _fit_frame(
     def step(_: jax.Array, state: tuple) -> tuple:
         frame, optimizer_state = state
         update, optimizer_state = optimizer.update(jax.grad(loss)(frame), optimizer_state)
-        return jnp.linalg.qr(optax.apply_updates(frame, update))[0], optimizer_state
+        return unbatched_on_cpu(jnp.linalg.qr)(optax.apply_updates(frame, update))[
+            0
+        ], optimizer_state
 
     return jax.lax.fori_loop(0, _FIT_STEPS, step, (start, optimizer.init(start)))[0]
 

@@ -1,6 +1,3 @@
-import re
-from functools import partial
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -163,12 +160,3 @@ def test_no_array_grows_faster_than_the_data(key):
 def test_rows_past_the_limit_are_refused(key):
     with pytest.raises(ValueError, match=r"1,000,000 rows.*sw_test"):
         swjax.adaptive_test(key, np.zeros(500_001), np.zeros(500_000))
-
-
-def test_vmap_batches_no_lapack_call_on_a_cpu(key):
-    """Two such calls can deadlock, but too seldom for a run to show it."""
-    rows = np.ones((7, 20, 4), np.float32)
-    batched = jax.jit(jax.vmap(partial(swjax.adaptive_test, key)))
-    text = batched.trace(rows, rows).lower(lowering_platforms=("cpu",)).as_text()
-    operands = re.findall(r"@lapack_.* : \(tensor<([\dx]+)xf32>", text)
-    assert operands and {shape.count("x") for shape in operands} == {1}
