@@ -47,7 +47,7 @@ def times(key: jax.Array, test: str, n: int, m: int, rounds: int, release: str |
 
 
 def main(run: Run) -> None:
-    cases, rounds, release = run.choose((CASES, 3, RELEASE), quick=([("mmd_test", 9, 9)], 1, ""))
+    cases, rounds, release = run.choose((CASES, 7, RELEASE), quick=([("mmd_test", 9, 9)], 1, ""))
     found = {
         f"{test}, {n} vs {m}: {name}": value
         for test, n, m in cases

@@ -4,7 +4,7 @@ from experiments.benchmarks.race import draw_speedups, race, speedups
 from experiments.runner import Run
 
 # n = m, directions, permutations, the permutations that the two slow peers run, and rounds.
-CASES = [(140, 140, 200, 200, 9), (1000, 200, 999, 19, 3), (10_000, 100, 199, 3, 3)]
+CASES = [(140, 140, 200, 200, 15), (1000, 200, 999, 19, 7), (10_000, 100, 199, 3, 7)]
 
 
 def main(run: Run) -> None:

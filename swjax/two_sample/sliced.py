@@ -21,7 +21,7 @@ from swjax.permutation.engine import run_test
 from swjax.permutation.plan import plan_test
 from swjax.permutation.statistic import Evaluation, Shuffled, SummedStatistic
 from swjax.randomness import Purpose, private_key
-from swjax.wasserstein.kernel import Kernel, sliced_norms, slices_in_block
+from swjax.wasserstein.kernel import CPU, Kernel, sliced_norms, slices_in_block
 from swjax.wasserstein.statistics import cost_in_user_units
 
 # docs/benchmarks.md has the measurements behind these two.
@@ -82,7 +82,9 @@ def sw_test(
 
     share = -(-most // (1 if mesh is None else mesh.size))
     varies = directions is None and num_projections is None and most > FEWEST_PROJECTIONS
-    kernel = Kernel(p, plan.equal_sizes and p != 1, share, or_fewer=varies)
+    # Where no other platform can be meant, naming it saves tracing the kernel for both.
+    tuning = CPU if plan.plain and jax.default_backend() == "cpu" else None
+    kernel = Kernel(p, plan.equal_sizes and p != 1, share, tuning, varies)
     statistic = SlicedDistance(kernel, pool.dim, mesh)
     return run_test(
         plan,

@@ -3,8 +3,6 @@
 The small functions are inlined by XLA; ``jit`` only saves tracing each many times.
 """
 
-from functools import partial
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -26,13 +24,13 @@ def window_at(words: jax.Array, position: jax.Array) -> jax.Array:
     return (_word_at(words, index) >> shift) | ((_word_at(words, index + 1) << 1) << (31 - shift))
 
 
-@partial(jax.jit, static_argnames="slot")
+@jax.jit
 def with_offset(offsets: jax.Array, window: jax.Array, slot: int) -> jax.Array:
     """``offsets`` with the place of the window's lowest set bit in its five-bit ``slot``."""
     # A float's exponent gives the place. With no bit left it gives 1, which is harmless.
-    lowest = (window ^ (window & (window - 1))).astype(np.int32).astype(np.float32)
-    bits, shift = jax.lax.bitcast_convert_type(lowest, np.uint32) + (1 << 23), 23 - 5 * slot
-    return offsets | ((bits >> shift if shift > 0 else bits << -shift) & (31 << 5 * slot))
+    lowest = (window & -window).astype(np.int32).astype(np.float32)
+    place = ((jax.lax.bitcast_convert_type(lowest, np.uint32) >> 23) + 1) & 31
+    return offsets | (place << jnp.uint32(5 * slot))
 
 
 @jax.jit
