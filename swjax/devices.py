@@ -24,6 +24,7 @@ def unbatched_on_cpu(function: Callable) -> Callable:
 
     There, in JAX 0.10, two batched routines can each wait for ever on the threads of the other.
     """
+    # The lambda hides defaults such as qr's `mode`, which JAX would try to trace.
     in_turn = jax.custom_batching.sequential_vmap(lambda *arrays: function(*arrays))
     return partial(jax.lax.platform_dependent, cpu=in_turn, default=function)
 

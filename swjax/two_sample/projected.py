@@ -156,9 +156,8 @@ def _fit_frame(
     def step(_: jax.Array, state: tuple) -> tuple:
         frame, optimizer_state = state
         update, optimizer_state = optimizer.update(jax.grad(loss)(frame), optimizer_state)
-        return unbatched_on_cpu(jnp.linalg.qr)(optax.apply_updates(frame, update))[
-            0
-        ], optimizer_state
+        frame, _ = unbatched_on_cpu(jnp.linalg.qr)(optax.apply_updates(frame, update))
+        return frame, optimizer_state
 
     return jax.lax.fori_loop(0, _FIT_STEPS, step, (start, optimizer.init(start)))[0]
 

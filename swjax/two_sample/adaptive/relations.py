@@ -195,8 +195,9 @@ def _patterns(scores: Any, real: Any, count: Any, apart: Any) -> Chosen:
 
 
 def _solve(matrix: Any, right: Any) -> Any:
-    solve = namespace(matrix).linalg.solve
-    return (solve if namespace(matrix) is np else unbatched_on_cpu(solve))(matrix, right)
+    if namespace(matrix) is np:
+        return np.linalg.solve(matrix, right)
+    return unbatched_on_cpu(jax.numpy.linalg.solve)(matrix, right)
 
 
 def _regress(scores: Any, real: Any, count: Any, apart: Any) -> tuple[Any, Chosen, Chosen, Chosen]:
