@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cache, wraps
 from types import ModuleType
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,8 @@ import numpy as np
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+Array: TypeAlias = Any
+"""An array of NumPy's in a plain call, and of JAX's in a traced one."""
 
 
 def matmul(a: Any, b: Any) -> Any:

@@ -50,6 +50,13 @@ def tie_groups(ordered: Any) -> tuple[Any, Any]:
     return runs((ordered != xp.roll(ordered, 1, -1)) | (xp.arange(ordered.shape[-1]) == 0))
 
 
+def count_by(places: Any, mask: Any) -> Any:
+    """For each place from 0 to N - 1, how many of the N entries in the mask have it."""
+    if is_traced(places, mask):
+        return jax.ops.segment_sum(mask.astype(np.int32), places, len(places))
+    return np.bincount(places[mask], minlength=len(places))
+
+
 def order_statistic(values: jax.Array, rank: jax.Array) -> jax.Array:
     """The non-negative value that has ``rank`` others before it, for each row of values.
 

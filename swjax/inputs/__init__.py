@@ -20,10 +20,14 @@ from swjax.inputs.containers import (
     column_names,
     read_array,
     read_column,
+    read_columns,
     read_entries,
 )
-from swjax.inputs.encoding import Tables, read_numbers, read_tables
-from swjax.inputs.features import Features
+from swjax.inputs.encoding.features import Features
+from swjax.inputs.encoding.kinds import Kinds
+from swjax.inputs.encoding.tables import read_numbers, read_tables
+from swjax.inputs.encoding.units import in_coarsest_unit
+from swjax.inputs.indexes import require_same_order
 from swjax.inputs.pair import Pair, pair_samples
 from swjax.inputs.pool import Pool, capacity_for, pad_rows, pool_pair, pool_samples, size_class
 from swjax.inputs.precision import as_result, is_plain, on_host, working_in
@@ -33,10 +37,10 @@ __all__ = [
     "MOST_VALUES",
     "Data",
     "Features",
+    "Kinds",
     "Pair",
     "Pool",
     "Sample",
-    "Tables",
     "as_result",
     "capacity_for",
     "check_choice",
@@ -51,6 +55,7 @@ __all__ = [
     "check_size",
     "collect",
     "column_names",
+    "in_coarsest_unit",
     "is_plain",
     "on_host",
     "pad_rows",
@@ -59,6 +64,7 @@ __all__ = [
     "pool_samples",
     "read_array",
     "read_column",
+    "read_columns",
     "read_entries",
     "read_numbers",
     "read_sample",
@@ -67,6 +73,7 @@ __all__ = [
     "read_weights",
     "require",
     "require_finite",
+    "require_same_order",
     "size_class",
     "working_in",
 ]

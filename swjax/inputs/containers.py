@@ -19,7 +19,7 @@ from swjax.inputs.arrays import (
     require_size,
     shape_of,
 )
-from swjax.inputs.tables import canonical, columns_of, require_distinct
+from swjax.inputs.tables import canonical, columns_of, entry_names, require_distinct
 from swjax.numerics import is_traced
 
 Data: TypeAlias = Any
@@ -32,7 +32,7 @@ class Block(NamedTuple):
     """Features that are stored in one type. ``values`` is as ``read_stored`` gives it."""
 
     values: Any
-    names: list[Hashable] | None
+    names: tuple[Hashable, ...] | None
 
 
 def read_array(name: str, data: Data) -> Any:
@@ -66,10 +66,15 @@ def collect(name: str, data: Data) -> Data:
     return frame.collect()
 
 
+def read_columns(name: str, table: Data) -> dict[Hashable, Data]:
+    """A table's unread columns by name. Any other container has none."""
+    return columns_of(name, open_container(name, collect(name, table))) or {}
+
+
 def read_column(name: str, table: Data, column: Hashable) -> Any:
     """One column of any type as a 1-D array, with None or NaN for missing entries."""
-    columns = columns_of(name, open_container(name, collect(name, table)))
-    if columns is None:
+    columns = read_columns(name, table)
+    if not columns:
         raise ValueError(f"{name} is not a table, so it has no column {column!r}.")
     if canonical(column) not in columns:
         raise ValueError(f"{name} has no column {column!r}, only {list_names(list(columns))}.")
@@ -143,7 +148,7 @@ def read_blocks(name: str, opened: Any, drop: Collection[Hashable] = ()) -> list
     if isinstance(opened, nw.LazyFrame):
         opened = opened.collect()
     if isinstance(opened, nw.DataFrame) and not drop and frames.has_one_float_type(opened):
-        return [Block(read_stored(name, opened.to_numpy()), column_names(opened))]
+        return [Block(read_stored(name, opened.to_numpy()), tuple(column_names(opened) or ()))]
     if not isinstance(opened, nw.DataFrame | dict):
         return [Block(read_part(name, opened), None)]
     blocks, refused = [], []
@@ -186,10 +191,7 @@ def read_part(name: str, part: Any) -> Any:
 
 def _name_features(column: Hashable, values: Any) -> Block:
     row_shape = values.shape[1:]
-    values = values.reshape(len(values), math.prod(row_shape))
-    if values.shape[1] == 1:
-        return Block(values, [column])
-    return Block(values, [f"{column}{list(index)}" for index in np.ndindex(row_shape)])
+    return Block(values.reshape(len(values), math.prod(row_shape)), entry_names(column, row_shape))
 
 
 def _without_masks_or_objects(array: Any) -> Any:

@@ -75,7 +75,7 @@ def read_numbers(name: str, series: Series) -> np.ndarray:
     refuse_categories(name, innermost)
     if isinstance(innermost, nw.Struct) or innermost.is_temporal():
         raise NotNumericError(f"{name} must be numeric, but its type is {dtype}.")
-    if isinstance(dtype, nw.Int128 | nw.UInt128):  # NumPy has no such type
+    if isinstance(innermost, nw.Int128 | nw.UInt128):  # NumPy has no such type
         return read_stored(name, series.to_list())
     if (dtype.is_integer() or dtype == nw.Boolean) and series.null_count():
         # Making room for NaN would round wide integers.

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -11,7 +11,7 @@ import numpy as np
 
 from swjax.inputs.arrays import LARGEST_EXACT_INTEGER, TAKE_TABLES, require_size
 from swjax.inputs.containers import Block, Data, list_names, measure, open_container, read_blocks
-from swjax.inputs.tables import canonical, require_distinct
+from swjax.inputs.tables import canonical, require_distinct, saved_index
 from swjax.numerics import default_float, is_traced
 
 MAX_ROWS = 2**25
@@ -37,6 +37,17 @@ class Sample(NamedTuple):
     eps: np.ndarray
     names: tuple[Hashable, ...] | None
 
+    def take(self, rows: np.ndarray) -> "Sample":
+        """The sample of these rows."""
+        low = self.low[rows] if np.ndim(self.low) else self.low
+        return self._replace(high=self.high[rows], low=low)
+
+    def select(self, columns: np.ndarray) -> "Sample":
+        """The sample of these columns."""
+        low = self.low[:, columns] if np.ndim(self.low) else self.low
+        names = self.names and tuple(self.names[column] for column in columns)
+        return Sample(self.high[:, columns], low, self.eps[columns], names)
+
 
 def read_samples(
     named: Mapping[str, Data],
@@ -55,8 +66,8 @@ def read_samples(
         max_rows: The most rows that the samples may have together.
         advice: What to tell a user who brings more.
     """
-    drop = set(map(canonical, drop))
     opened = {name: open_container(name, data) for name, data in named.items()}
+    drop = {*map(canonical, drop), *(c for data in opened.values() for c in saved_index(data))}
     shapes = {name: measure(name, data, drop) for name, data in opened.items()}
     require_within_limits(shapes, max_rows, advice)
     samples, row_shapes = {}, {}
@@ -68,7 +79,7 @@ def read_samples(
         samples[name] = _join(name, blocks)
         row_shapes[name] = tuple(length for length in shapes[name][1:] if length > 1)
     samples = _align(samples)
-    _require_same_features(row_shapes)
+    require_same_features(row_shapes)
     return list(samples.values())
 
 
@@ -143,13 +154,20 @@ def _shape_of_blocks(name: str, blocks: list[Block]) -> tuple[int, ...]:
 
 
 def _join(name: str, blocks: list[Block]) -> Sample:
-    parts = [_split(name, block.values.reshape(len(block.values), -1)) for block in blocks]
+    parts = [as_sample(name, block.values.reshape(len(block.values), -1)) for block in blocks]
     if blocks[0].names is None:
         return parts[0]
-    names = tuple(feature for block in blocks for feature in block.names or ())
-    require_distinct(name, names)
+    named = (part._replace(names=block.names) for part, block in zip(parts, blocks, strict=True))
+    joined = join_samples(list(named))
+    require_distinct(name, joined.names or ())
+    return joined
+
+
+def join_samples(parts: Sequence[Sample]) -> Sample:
+    """Named samples of the same rows, side by side."""
+    names = tuple(feature for part in parts for feature in part.names or ())
     if len(parts) == 1:
-        return parts[0]._replace(names=names)
+        return parts[0]
     traced = not all(isinstance(part.high, np.ndarray) for part in parts)
     xp: Any = jnp if traced else np
     if traced:
@@ -170,10 +188,10 @@ def _narrow(part: Sample) -> Sample:
     return part._replace(high=high, low=low if low.any() else 0.0)
 
 
-def _split(name: str, values: Any) -> Sample:
+def as_sample(name: str, values: Any) -> Sample:
     """An (n, k) array of one stored type as floats."""
     if isinstance(values, np.ma.MaskedArray):
-        known = _split(name, values.filled(0))
+        known = as_sample(name, values.filled(0))
         return known._replace(high=np.where(values.mask, np.nan, known.high))
     if values.dtype == object:
         return _split_objects(name, values)
@@ -226,29 +244,28 @@ def _precision(stored: np.dtype) -> tuple[float, np.dtype]:
 
 def _align(samples: dict[str, Sample]) -> dict[str, Sample]:
     named = {name: sample.names for name, sample in samples.items() if sample.names is not None}
-    if len(named) < 2:
-        return samples
-    (first, order), *others = named.items()
-    aligned = dict(samples)
-    for name, names in others:
-        position = {feature: index for index, feature in enumerate(names)}
-        wanted = set(order)
-        if wanted != position.keys():
-            only_first = list_names([feature for feature in order if feature not in position])
-            only_other = list_names([feature for feature in names if feature not in wanted])
-            raise ValueError(
-                f"{first} and {name} have different columns: only {first} has {only_first}, "
-                f"and only {name} has {only_other}."
-            )
-        columns = np.array([position[feature] for feature in order])
-        if (np.diff(columns) < 0).any():
-            high, low, eps, _ = samples[name]
-            low = low[:, columns] if np.ndim(low) else low
-            aligned[name] = Sample(high[:, columns], low, eps[columns], order)
+    require_same_columns(named)
+    aligned, order = dict(samples), next(iter(named.values()), ())
+    for name, names in named.items():
+        if names != order:
+            position = {feature: index for index, feature in enumerate(names)}
+            aligned[name] = samples[name].select(np.array([position[label] for label in order]))
     return aligned
 
 
-def _require_same_features(row_shapes: dict[str, tuple[int, ...]]) -> None:
+def require_same_columns(named: Mapping[str, Sequence[Hashable]]) -> None:
+    """Refuse samples whose columns differ by more than their order."""
+    for (first, columns), (name, others) in itertools.pairwise(named.items()):
+        if unshared := set(columns) ^ set(others):
+            only = (list_names([c for c in own if c in unshared]) for own in (columns, others))
+            raise ValueError(
+                f"{first} and {name} have different columns: only {first} has {next(only)}, "
+                f"and only {name} has {next(only)}."
+            )
+
+
+def require_same_features(row_shapes: dict[str, tuple[int, ...]]) -> None:
+    """Refuse samples whose rows have these shapes, unless they flatten to the same features."""
     if len(set(row_shapes.values())) < 2:
         return
     (first, first_shape), *others = row_shapes.items()

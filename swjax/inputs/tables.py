@@ -1,6 +1,7 @@
 """Find the named columns of frames, structs, dicts, record arrays and lists of named rows."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 
 from swjax.inputs.arrays import is_missing, require_size, shape_of
 from swjax.inputs.frames import refuse_categories, struct_fields, wrap
+from swjax.inputs.indexes import require_same_order
 
 
 def canonical(column: Hashable) -> Hashable:
@@ -26,6 +28,25 @@ def require_distinct(name: str, columns: Sequence[Hashable]) -> None:
         raise ValueError(f"{name} has repeated column names: {repeated}.")
 
 
+def entry_names(column: Hashable, row_shape: tuple[int, ...]) -> tuple[Hashable, ...]:
+    """A name for each number in one row of a column."""
+    if math.prod(row_shape) == 1:
+        return (column,)
+    return tuple(f"{column}{list(index)}" for index in np.ndindex(row_shape))
+
+
+def saved_index(table: Any) -> list[str]:
+    """The columns that were a pandas index until the table was saved as Parquet or CSV."""
+    if not isinstance(table, nw.DataFrame | nw.LazyFrame):
+        return []
+    names = table.columns if isinstance(table, nw.DataFrame) else table.collect_schema().names()
+    found = [name for name in names if re.fullmatch(r"__index_level_\d+__", str(name))]
+    # In a CSV file the index comes first and has no header.
+    if len(names) > 1 and names[0] in ("", "Unnamed: 0"):
+        found += names[:1] if table.collect_schema()[names[0]].is_integer() else []
+    return found
+
+
 def columns_of(name: str, data: Any) -> dict[Hashable, Any] | None:
     """The unread columns of wrapped, collected data by name, or None if it is no table."""
     if isinstance(data, nw.DataFrame):
@@ -36,6 +57,7 @@ def columns_of(name: str, data: Any) -> dict[Hashable, Any] | None:
         fields = struct_fields(data)
         return None if fields is None else _by_name(name, fields)
     if isinstance(data, Mapping):
+        require_same_order({f"Column {column!r} of {name}": part for column, part in data.items()})
         return _by_name(name, data.items())
     if isinstance(data, np.ndarray) and data.dtype.names:
         return {field: data[field] for field in data.dtype.names}

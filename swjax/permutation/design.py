@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from swjax.inputs import Data, read_column, read_entries, require
+from swjax.inputs import Data, in_coarsest_unit, read_column, read_entries, require
 
 _BY_ROW = "strata", "clusters", "where"
 _ARRAYS = np.ndarray | jax.Array | jax.ShapeDtypeStruct
@@ -88,13 +88,11 @@ def _as_small_numbers(ids: Sequence[np.ndarray]) -> tuple[np.ndarray, ...]:
 
 
 def in_one_type(ids: Sequence[Any]) -> Sequence[Any]:
-    """Dates in one unit and floats at one precision, so that equal ids compare equal."""
+    """Times and floats in the coarsest of their types, so that equal ids compare equal."""
     types = [part.dtype for part in ids]
     if all(dtype.kind == "f" for dtype in types):
         return [part.astype(min(types, key=lambda dtype: dtype.itemsize)) for part in ids]
-    if all(dtype.kind == "M" for dtype in types):
-        return [part.astype(np.result_type(*types)) for part in ids]
-    return ids
+    return in_coarsest_unit(ids) or ids
 
 
 jax.tree_util.register_pytree_node(

@@ -9,6 +9,7 @@ from swjax.inputs import read_entries, require
 from swjax.numerics import is_traced, namespace
 from swjax.permutation.design import Design, in_one_type
 from swjax.permutation.layout import Layout, first_appearance, lay_out
+from swjax.sorting import count_by
 
 
 class Grouping(NamedTuple):
@@ -79,6 +80,17 @@ def check_units(group: Any, real: Any, stratum: Any, cluster: Any, two_groups: s
             "that belong to only one are clusters.",
         )
     return valid
+
+
+def in_shared_strata(strata: Any, in_x: Any, in_y: Any) -> Any:
+    """The rows whose stratum holds both samples, or all rows if no stratum does.
+
+    The others never move, so they could only add a fixed difference that hides the real one.
+    """
+    stratum = first_appearance(strata, in_x | in_y)
+    shared = ((count_by(stratum, in_x) > 0) & (count_by(stratum, in_y) > 0))[stratum]
+    # A missing id stays, so that it is refused later.
+    return shared | ~shared.any() | (strata != strata)
 
 
 def _read_field(field: str, value: Any, sizes: tuple[int, int]) -> list | None:

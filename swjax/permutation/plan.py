@@ -1,5 +1,6 @@
 """From a test's common arguments to the rows that take part and the splits to compare."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -8,6 +9,7 @@ import numpy as np
 from swjax.inputs import (
     Data,
     Features,
+    Kinds,
     Pair,
     Pool,
     capacity_for,
@@ -23,8 +25,10 @@ from swjax.inputs import (
     require,
 )
 from swjax.numerics import is_traced
+from swjax.permutation.clusters import with_like_sizes
 from swjax.permutation.design import Design, check_design, with_columns_read
-from swjax.permutation.grouping import lay_out_design, read_grouping
+from swjax.permutation.grouping import in_shared_strata, lay_out_design, read_grouping
+from swjax.permutation.ids import columns_of_design
 from swjax.permutation.layout import Layout
 from swjax.permutation.serial import thinned
 
@@ -41,11 +45,13 @@ class Scheme(NamedTuple):
         listed: Whether the splits are so few that all are used. None if that is traced.
         stratified: Whether there are strata or pairs.
         clustered: Whether there are clusters, so that n and m vary between splits.
+        crossing: Whether there are strata other than pairs, so that a change may go both ways.
     """
 
     listed: bool | None
     stratified: bool
     clustered: bool
+    crossing: bool
 
     @property
     def free(self) -> bool:
@@ -83,9 +89,9 @@ class Plan(NamedTuple):
 
     @property
     def scheme(self) -> Scheme:
-        stratified = bool(self.design.paired) or self.design.strata is not None
+        crossing, clustered = self.design.strata is not None, self.design.clusters is not None
         listed = None if is_traced(self.listed) else bool(self.listed)
-        return Scheme(listed, stratified, self.design.clusters is not None)
+        return Scheme(listed, bool(self.design.paired) or crossing, clustered, crossing)
 
     @property
     def capacity(self) -> int:
@@ -102,10 +108,17 @@ class Plan(NamedTuple):
         """The rows in normalised units, for a statistic that sums lengths to this power."""
         return pool_pair(self.pair, plain=self.plain, power=power)
 
+    def smallest_pvalue(self, two_sided: bool = True) -> Any:
+        """The p-value of a split that beats all the others of the design."""
+        return (1 + (two_sided & self.layout.is_symmetric())) / self.num_splits * (1 - 1e-6)
+
     def for_test(
         self, alpha: Any, num_permutations: int, stop_after: int | None, two_sided: bool = True
     ) -> "Plan":
-        """The plan with its splits, from settings that have passed ``check_settings``."""
+        """The plan with its splits, from settings that have passed ``check_settings``.
+
+        ``alpha`` is None if the caller gives only p-values, and makes no decision.
+        """
         plan = self._replace(
             alpha=alpha,
             num_permutations=num_permutations,
@@ -118,10 +131,11 @@ class Plan(NamedTuple):
         """The plan for these splits, with a level at which they can reject."""
         count, most = layout.num_splits(), self.num_permutations + 1
         listed = count <= (min(most, _MOST_LISTED_WHEN_STOPPING) if self.stop_after else most)
-        alpha = self.alpha
+        plan = self._replace(layout=layout, num_splits=count, listed=listed)
+        if self.alpha is None:
+            return plan
         if is_traced(listed) or not listed:
-            alpha = check_level(alpha, self.num_permutations)
-        plan = self._replace(layout=layout, num_splits=count, listed=listed, alpha=alpha)
+            plan = plan._replace(alpha=check_level(self.alpha, self.num_permutations))
         return plan._replace(valid=plan.valid & _check_units(plan, two_sided))
 
 
@@ -144,7 +158,7 @@ def plan_test(
         options: As for ``plan_samples``.
     """
     settings = check_settings(alpha, num_permutations, stop_after)
-    return plan_samples(key, x, y, design, **options).for_test(*settings, two_sided)
+    return plan_samples(key, x, y, design, permuted=True, **options).for_test(*settings, two_sided)
 
 
 def check_settings(alpha: Any, num_permutations: Any, stop_after: Any) -> tuple[Any, int, Any]:
@@ -166,6 +180,9 @@ def plan_samples(
     max_rows: int = MOST_ROWS,
     advice: str = "",
     tables: bool = False,
+    kinds: Kinds | None = None,
+    permuted: bool = False,
+    can_mask: bool = True,
 ) -> Plan:
     """The rows that take part and their layout, with no splits planned yet.
 
@@ -173,11 +190,14 @@ def plan_samples(
         others: The caller's own arguments that may be traced.
         max_rows, advice: Its limit, and what to do beyond it.
         tables: Whether to encode text, dates and missing values, which are otherwise refused.
+        kinds: What the user says that some of those columns hold.
+        permuted: Whether the units will be shuffled between the samples, and not resampled.
+        can_mask: Whether the statistic can leave out rows that only a traced value names.
     """
     key, design = check_key(key), check_design(design)
     x, y = collect("x", x), collect("y", y)
-    columns, design = design.columns(), with_columns_read(design, x, y)
-    read = read_tables if tables else read_numbers
+    columns, design = columns_of_design(design, x, y), with_columns_read(design, x, y)
+    read = partial(read_tables, kinds=kinds) if tables else read_numbers
     samples = read({"x": x, "y": y}, drop=columns, max_rows=max_rows, advice=advice)
     sizes = samples.sizes[0], samples.sizes[1]
     grouping = read_grouping(design, sizes)
@@ -187,6 +207,12 @@ def plan_samples(
         parts = {"x": slice(sizes[0]), "y": slice(sizes[0], None)}
         keep, long_enough = thinned(pair.rows, pair.real, parts, bool(design.paired))
         pair, valid = pair.only(keep), valid & long_enough
+    if permuted and grouping.strata is not None and not design.paired:
+        keep = in_shared_strata(grouping.strata, pair.in_x, pair.in_y)
+        pair = pair.only(keep) if can_mask or not is_traced(keep) else pair
+    if permuted and grouping.clusters is not None:
+        keep, alike = with_like_sizes(pair.rows, pair.members(), grouping.clusters, can_mask)
+        pair, valid = pair.only(keep), valid & alike
 
     kept = np.arange(sum(sizes))
     if not is_traced(pair.real) and not pair.real.all():
@@ -199,15 +225,11 @@ def plan_samples(
     return Plan(key, pair, sizes, kept, design, layout, valid & sound, plain, features)
 
 
-def _smallest_pvalue(plan: Plan, two_sided: bool) -> Any:
-    return (1 + (two_sided & plan.layout.is_symmetric())) / plan.num_splits * (1 - 1e-6)
-
-
 def _check_units(plan: Plan, two_sided: bool) -> Any:
     """Refuse a design that can never reject. A tiny free sample gets its p-value all the same."""
     if not (plan.scheme.stratified or plan.scheme.clustered or plan.design.serial):
         return True
-    smallest = _smallest_pvalue(plan, two_sided)
+    smallest = plan.smallest_pvalue(two_sided)
     if is_traced(smallest, plan.alpha):
         return smallest <= plan.alpha
     units = "pairs" if plan.design.paired else "clusters" if plan.scheme.clustered else "rows"
@@ -225,10 +247,10 @@ def _check_axes(plan: Plan, two_sided: bool) -> Any:
     dim = plan.features.is_value.sum()
     if dim < 5 * sum(plan.sizes):
         return True
-    # A strict alpha alone does not make them so.
-    level = 0.05 if is_traced(plan.alpha) else max(plan.alpha, 0.05)
+    # A strict alpha alone does not make them so. With none, three replicates a side are a study.
+    level = 0.25 if plan.alpha is None else 0.05 if is_traced(plan.alpha) else max(plan.alpha, 0.05)
     return require(
-        _smallest_pvalue(plan, two_sided) <= level,
+        plan.smallest_pvalue(two_sided) <= level,
         f"x and y have {plan.sizes[0]} and {plan.sizes[1]} rows of {dim} values each, too few rows "
         "for any split to reject. Check the layout: the first axis must count the observations. "
         "Transpose (features, draws), reshape (chains, draws, d) to (chains * draws, d), and pass "

@@ -10,6 +10,7 @@ import numpy as np
 from swjax.inputs import (
     Data,
     Features,
+    Kinds,
     Pair,
     capacity_for,
     check_key,
@@ -21,8 +22,10 @@ from swjax.inputs import (
     require,
 )
 from swjax.numerics import is_traced
+from swjax.permutation.clusters import with_like_sizes
 from swjax.permutation.design import Design, check_design, is_name
 from swjax.permutation.grouping import Grouping, check_units, read_ids, read_mask
+from swjax.permutation.ids import columns_repeating
 from swjax.permutation.layout import MANY, first_appearance, lay_out
 from swjax.permutation.plan import Plan
 from swjax.permutation.serial import thinned
@@ -35,6 +38,7 @@ class Grouped(NamedTuple):
 
     Attributes:
         names: The groups, in sorted order.
+        sizes: The rows that each came with, less those that the user masked.
         group: Each row's place among them.
         stratum, cluster: Each row's ids, if there are any.
     """
@@ -43,6 +47,7 @@ class Grouped(NamedTuple):
     pair: Pair
     features: Features
     names: list[Hashable]
+    sizes: list[int]
     group: np.ndarray
     stratum: Any
     cluster: Any
@@ -79,7 +84,7 @@ class Grouped(NamedTuple):
 
 
 def read_groups(
-    key: jax.Array, data: Data, by: Any, design: Design | None, max_rows: int
+    key: jax.Array, data: Data, by: Any, design: Design | None, kinds: Kinds | None, max_rows: int
 ) -> Grouped:
     """Check what ``compare`` takes."""
     key, data, design = check_key(key), collect("data", data), check_design(design, samples=1)
@@ -94,7 +99,11 @@ def read_groups(
         if value is not None
     }
     drop = [value for value in given.values() if is_name(value)]
-    tables = read_tables({"data": data}, drop=drop, max_rows=max_rows, advice="Draw a subsample.")
+    for field in (field for field in entries if not is_name(given[field])):
+        drop += columns_repeating(field, [given[field]], {"data": data})
+    tables = read_tables(
+        {"data": data}, kinds=kinds, drop=drop, max_rows=max_rows, advice="Draw a subsample."
+    )
     (size,) = tables.sizes
     for field, values in entries.items():
         require(
@@ -106,19 +115,25 @@ def read_groups(
         for field in ("by", "strata", "clusters")
     ]
     (names, group), stratum, cluster = _in_sorted_order(entries["by"], ids[0], where), *ids[1:]
-    pair, features = tables.encode(where)
+    (pair, features), sizes = tables.encode(where), np.bincount(group[where]).tolist()
 
     if design.paired:
         stratum, where = _match_rows(group, where, len(names))
     if design.serial:
         where = _thin(pair, group, where, names, design.paired)
+    if cluster is not None:
+        members = (group == np.arange(len(names))[:, None]) & where
+        where, alike = with_like_sizes(pair.rows, members, cluster, can_mask=False)
+        pair = pair._replace(valid=pair.valid & alike)
     kept = np.flatnonzero(where)[np.argsort(group[where], kind="stable")]
     group, stratum, cluster = jax.tree.map(lambda by_row: by_row[kept], (group, stratum, cluster))
     _check_units(group, stratum, cluster)
     pair = pair._replace(rows=pair.rows[kept], in_x=group == 0, in_y=group > 0)
     design = dataclasses.replace(design, where=None)
     plain = is_plain(key, pair.rows)
-    return Grouped(key, pair, features.take(kept), names, group, stratum, cluster, design, plain)
+    return Grouped(
+        key, pair, features.take(kept), names, sizes, group, stratum, cluster, design, plain
+    )
 
 
 def _in_sorted_order(labels: np.ndarray, ids: np.ndarray, where: np.ndarray) -> tuple[list, Any]:

@@ -32,7 +32,7 @@ class Evaluation(NamedTuple):
         values: (splits,) the statistic, which is large when the samples differ.
         error: The rounding error of the first value. Others that close tie with the observed.
         details: Anything else about the first split. The engine keeps the observed split's.
-        maxima: (families, splits) the largest statistic in each family of hypotheses, if any.
+        maxima: (k, splits) what else a test needs of every split, such as a family's largest score.
     """
 
     values: jax.Array

@@ -27,15 +27,13 @@ def label_rows(ax: Axes, names: Sequence[str]) -> None:
 
 
 def draw_feature(ax: Axes, report: Report, feature: int) -> None:
-    kind, column, missing = (
-        report.kinds[feature],
-        report.column_of(feature),
-        report.missing[feature],
-    )
+    kind, missing = report.kinds[feature], report.missing[feature]
     title = textwrap.fill(shorten(report.name_of(feature)), 22)
-    quantiles, means = report.profiles.quantiles[column], report.profiles.means[column]
-    if feature in report.levels or kind == "boolean":
-        names, shares = report.levels.get(feature, (["true"], means[None] * (1 - missing)))
+    quantiles, means = report.profiles.quantiles[feature], report.profiles.means[feature]
+    if kind in ("category", "boolean"):
+        names, shares = report.levels_of(feature)
+        if kind == "boolean":
+            names, shares = ["true"], means[None] * (1 - missing)
         if missing.any():
             names, shares = [*names, "(missing)"], np.vstack([shares, missing])
         _draw_shares(ax, names, shares)

@@ -14,7 +14,7 @@ from swjax.inputs import check_count, column_names
 from swjax.plot.distributions import PLAIN, colour_of, draw_feature, draw_histograms, label_rows
 from swjax.report import Report, Texts, leading_view
 from swjax.report.cells import printable, shorten
-from swjax.report.reported import changed, read_report
+from swjax.report.reported import changed, left_out_notes, read_report
 
 _PANELS = 4
 
@@ -41,6 +41,7 @@ def differences(
     alpha, order = float(report.alpha), order[: check_count("top", top)]
     if feature_names is not None:
         names = column_names(feature_names) or list(feature_names)
+        names = [name for name in names if str(name) not in report.left_out]
         if len(names) != len(report.kinds):
             raise ValueError(
                 f"There are {len(report.kinds)} features but {len(names)} feature_names."
@@ -50,6 +51,7 @@ def differences(
     figure = plt.figure(figsize=(13, 7), layout="constrained")
     heading = [result.verdict(alpha).splitlines()[0]]
     heading += [f"Also changed: {phrase}" for phrase, _ in changed(report, alpha)[:1]]
+    heading += left_out_notes(report)
     figure.suptitle("\n".join(_wrapped(line, 110) for line in heading), **PLAIN)
     upper, lower = np.ravel(figure.subfigures(2, 1, squeeze=False))
     count = 1 + (report.view_scores is not None) + 2 * (report.slice is not None)

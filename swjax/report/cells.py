@@ -11,12 +11,11 @@ def cells_of(report: Report, feature: int) -> list[str]:
     """The categories that moved most, the share that is true, or a centre and a spread."""
     kind, groups = report.kinds[feature], range(len(report.groups))
     if kind == "category":
-        names, shares = report.levels.get(feature, ((), ()))
+        names, shares = report.levels_of(feature)
         shown = list(zip(map(shorten, names[:2]), shares, strict=False))
         return [", ".join(f"{name} {percent(own[k])}" for name, own in shown) for k in groups]
-    column = report.column_of(feature)
-    means, deviations = report.profiles.means[column], report.profiles.deviations[column]
-    low, median, high = quartiles(report.profiles.quantiles[column])
+    means, deviations = report.profiles.means[feature], report.profiles.deviations[feature]
+    low, median, high = quartiles(report.profiles.quantiles[feature])
     rare = (low == high).any()  # quartiles say nothing of rare events
     spreads = deviations if rare else high - low
     detail = np.fmax.reduce(spreads)
@@ -33,7 +32,7 @@ def cells_of(report: Report, feature: int) -> list[str]:
         middle, first, last = (_number(value[k], detail) for value in (median, low, high))
         return f"{middle}{unit} ({first} to {last})"
 
-    entry = f"[{column - report.first_column(feature)}]: " * (kind == "vector")
+    entry = f"[{report.entries[feature]}]: " * (kind == "vector")
     return ["no values" if np.isnan(means[k]) else entry + cell(k) for k in groups]
 
 

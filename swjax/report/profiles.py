@@ -32,8 +32,8 @@ def profile_columns(pair: Pair, features: Features, members: Any) -> Profiles:
     """``members`` is (K, N): which rows are in each group."""
     (size, dim), xp = pair.rows.shape, namespace(pair.rows, members)
     # Percentiles, or for very wide data only the quartiles.
-    steps, width = 100 if dim * len(members) < 50_000 else 4, max(1, _BLOCK_VALUES // size)
-    width, parts = dim if is_traced(pair.rows, members) else width, []
+    steps = 100 if features.is_value.sum() * len(members) < 50_000 else 4
+    width, parts = dim if is_traced(pair.rows, members) else max(1, _BLOCK_VALUES // size), []
     for block in (slice(start, start + width) for start in range(0, dim, width)):
         known = members.any(axis=0) & ~features.filled(block, size)
         parts.append(_profile(pair.rows[:, block].T, known, members, steps))

@@ -1,6 +1,6 @@
 """The numbers and names behind a report. It holds no rows, so a result stays small."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -8,9 +8,9 @@ import numpy as np
 
 from swjax.inputs import Features, Pair
 from swjax.numerics import namespace
+from swjax.report.levels import MovedLevels, find_moved
 from swjax.report.profiles import Profiles, profile_columns
-
-_LEVELS = 8
+from swjax.report.repeats import Repeats, count_repeats
 
 
 @jax.tree_util.register_static
@@ -47,28 +47,38 @@ class Slice(NamedTuple):
 
 
 class Report(NamedTuple):
-    """For F features, held as D columns, in K groups.
+    """For F features in K groups. Its structure and shapes follow from the tables' schema.
 
     Attributes:
         names, kinds: Of the features. Those of plain arrays have no names.
-        owners, is_value: (D,) as in ``Features``.
+        left_out, reasons: The columns that are no features, and why.
+        profiles: Of each feature's values, or of a vector's most changed entry.
+        entries: (F,) the place of that entry in its vector, and 0 for other features.
         sizes: (F,) the size of the largest change among each feature's columns.
         missing: (F, K) shares of rows.
-        levels: For each category, the levels that moved most and their (levels, K) shares.
+        levels: For each category, the levels that moved most.
+        repeats: The exact copies among the rows, unless the design expects some.
+        counted, given: (K,) the rows that took part, and those that each group came with.
         alpha: The test's level.
+        smallest_pvalue: The least that the splits can give, if the test reports that.
         view_scores: Each view's log evidence, if the test has views.
     """
 
     groups: Texts
     names: Texts
     kinds: Texts
-    owners: Any
-    is_value: Any
+    left_out: Texts
+    reasons: Texts
     profiles: Profiles
+    entries: Any
     sizes: Any
     missing: Any
-    levels: dict[int, tuple[Texts, Any]]
+    levels: dict[int, MovedLevels]
+    repeats: Repeats | None
+    counted: Any
+    given: Any
     alpha: Any = 0.05
+    smallest_pvalue: Any = 0.0
     view_scores: Any = None
     findings: Findings | None = None
     slice: Slice | None = None
@@ -76,13 +86,11 @@ class Report(NamedTuple):
     def name_of(self, feature: int) -> str:
         return self.names[feature] if self.names else f"feature {feature}"
 
-    def first_column(self, feature: Any) -> Any:
-        return np.searchsorted(self.owners[self.owners >= 0], feature)
-
-    def column_of(self, feature: int) -> int:
-        """The feature's column of values, or a vector's most changed one."""
-        own = slice(*self.first_column([feature, feature + 1]))
-        return own.start + np.where(self.is_value[own], self.profiles.sizes[own], -1).argmax()
+    def levels_of(self, feature: int) -> tuple[list[str], np.ndarray]:
+        """The names and (levels, K) shares of a category's most changed levels."""
+        if feature in self.levels:
+            return self.levels[feature].listed()
+        return [], np.zeros((0, len(self.groups)))
 
     def phrase_of(self, finding: int) -> str:
         assert self.findings is not None
@@ -102,30 +110,51 @@ def name_of_group(group: Any) -> str:
     return str(group).removesuffix(" 00:00:00" * (not isinstance(group, str)))
 
 
-def describe(pair: Pair, features: Features, members: Any, groups: Iterable[Any]) -> Report:
-    """The report on the groups whose rows (K, N) ``members`` marks."""
+def describe(
+    pair: Pair,
+    features: Features,
+    members: Any,
+    groups: Iterable[Any],
+    dependent: bool = False,
+    given: Sequence[int] | None = None,
+) -> Report:
+    """The report on the groups whose rows (K, N) ``members`` marks.
+
+    Args:
+        dependent: Whether the design says that rows depend on each other, as copies do.
+        given: How many rows each group had before the design left any out.
+    """
     xp, counts = namespace(members), members.sum(axis=1)
-    profiles = profile_columns(pair, features, members)
     missing = xp.zeros((len(features.kinds), len(members)))
     if features.gaps:
         shares = xp.stack(
             [(members & gaps).sum(axis=1) / counts for gaps in features.gaps.values()]
         )
         missing = np.equal.outer(range(len(missing)), list(features.gaps)) @ shares
-    # A traced mask leaves the levels' ranks unknown, and their names cannot wait for it.
-    levels = {f: _moved(features, f, members) for f in features.codes if xp is np}
+    profiles = profile_columns(pair, features, members)
+    first, entries = _columns_to_show(features, profiles.sizes)
     return Report(
-        Texts(map(name_of_group, groups)), Texts(map(str, features.names or ())),
-        Texts(features.kinds), features.owners, features.is_value, profiles,
-        features.largest(profiles.sizes), missing, levels,
-    )  # fmt: skip
+        groups=Texts(map(name_of_group, groups)),
+        names=Texts(map(str, features.names or ())),
+        kinds=Texts(features.kinds),
+        left_out=Texts(str(name) for name, _ in features.left_out),
+        reasons=Texts(reason for _, reason in features.left_out),
+        profiles=Profiles(*(by_column[first + entries] for by_column in profiles)),
+        entries=entries,
+        sizes=features.largest(profiles.sizes),
+        missing=missing,
+        levels={f: find_moved(c, features.levels[f], members) for f, c in features.codes.items()},
+        repeats=None if dependent else count_repeats(pair.rows, members),
+        counted=counts,
+        given=counts if given is None else np.array(given),
+    )
 
 
-def _moved(features: Features, feature: int, members: np.ndarray) -> tuple[Texts, np.ndarray]:
-    codes, levels = features.codes[feature], features.levels[feature]
-    counts = [np.bincount(codes[own] + 1, minlength=len(levels) + 1) for own in members]
-    shares = (counts / members.sum(axis=1, keepdims=True)).T[1:]
-    # The change of √share weighs a new or vanished level as its evidence does.
-    order = np.lexsort((-shares.sum(axis=1), -np.ptp(shares**0.5, axis=1).round(12)))
-    order = order[shares[order].any(axis=1)][:_LEVELS]
-    return Texts(levels[level] for level in order), shares[order]
+def _columns_to_show(features: Features, sizes: Any) -> tuple[np.ndarray, Any]:
+    """Each feature's first column, and how far after it a vector's most changed entry stands."""
+    first = np.searchsorted(features.owners[features.owners >= 0], range(len(features.kinds)))
+    entries = np.zeros(len(first), np.int32)
+    for feature in np.flatnonzero(np.array(features.kinds) == "vector"):
+        own = (features.owners == feature) & features.is_value
+        entries = entries + (np.arange(len(first)) == feature) * sizes[own].argmax()
+    return first, entries

@@ -39,6 +39,10 @@ class Reported:
         """The first line of the summary."""
         raise NotImplementedError
 
+    def differs(self, alpha: float) -> bool:
+        """Whether a difference was found at this level."""
+        return float(self.pvalue) <= alpha  # type: ignore[attr-defined]
+
     def significance(self) -> dict[str, Any]:
         """Each feature's p-values by name. The last are adjusted for the number of features."""
         raise NotImplementedError
@@ -75,6 +79,9 @@ class Reported:
         notes = [f"and {len(order) - top:,} more features"] * (len(order) > top)
         notes += ["Size is in standard deviations. Numbers show the median and the quartiles."]
         notes += [f"Also changed: {phrase} (p = {p:.3g})" for phrase, p in changed(report, alpha)]
+        notes += left_out_notes(report)
+        if report.repeats is not None:
+            notes += report.repeats.notes(tuple(map(shorten, report.groups)), self.differs(alpha))
         opening = self.verdict(alpha).splitlines()
         if separability is not None:
             opening.append("Separability: AUC {:.2f}, from {:.2f} to {:.2f}".format(*separability))
@@ -89,12 +96,9 @@ class Reported:
         """
         report, pvalues, order = read_report(self, group_names)
         kinds, profiles = np.array(report.kinds), report.profiles
-        places = report.first_column(order)
-        for row in np.flatnonzero(kinds[order] == "vector"):
-            places[row] = report.column_of(order[row])
-        low, median, high = quartiles(profiles.quantiles[places])
+        low, median, high = quartiles(profiles.quantiles[order])
         by_group = {"median": median, "iqr": high - low}
-        by_group |= {"mean": profiles.means[places], "sd": profiles.deviations[places]}
+        by_group |= {"mean": profiles.means[order], "sd": profiles.deviations[order]}
         scalar = kinds[order, None] != "category"
         by_group = {name: np.where(scalar, values, np.nan) for name, values in by_group.items()}
         columns = {
@@ -105,7 +109,7 @@ class Reported:
         }
         for name, values in (by_group | {"missing": report.missing[order]}).items():
             columns |= {f"{group}_{name}": values[:, k] for k, group in enumerate(report.groups)}
-        columns["moved"] = [_moved(*report.levels.get(feature, ((), ()))) for feature in order]
+        columns["moved"] = [_moved(*report.levels_of(feature)) for feature in order]
         return nw.from_dict(columns, backend=backend).to_native()
 
     def _repr_html_(self) -> str | None:
@@ -163,6 +167,19 @@ def read_report(
             raise ValueError(f"group_names must be {len(report.groups)} different names.")
         report = report._replace(groups=Texts(map(str, group_names)))
     return report, pvalues, np.lexsort((-report.sizes, pvalues["pvalue"]))
+
+
+def left_out_notes(report: Report) -> list[str]:
+    """Lines that say which columns, and how many rows, were not compared."""
+    names: dict[str, list[str]] = {}
+    for name, reason in zip(report.left_out, report.reasons, strict=True):
+        names.setdefault(reason, []).append(shorten(name) or "(no name)")
+    notes = [f"Left out, {reason}: {', '.join(own)}" for reason, own in names.items()]
+    counts = zip(report.groups, report.counted, report.given, strict=True)
+    fewer = [
+        f"{used:,} of {given:,} in {shorten(name)}" for name, used, given in counts if used < given
+    ]
+    return notes + [f"Rows that counted under the design: {', '.join(fewer)}"] * bool(fewer)
 
 
 def changed(report: Report, alpha: float) -> list[tuple[str, float]]:

@@ -4,27 +4,38 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
-from swjax.inputs import Data, as_result
+from swjax.inputs import Data, Kinds, as_result, require
+from swjax.inputs.arguments import MOST_DRAWS
 from swjax.labels import Labels, take
 from swjax.numerics import matmul, namespace, numpy_or_jit, standard_promotion
 from swjax.permutation.design import Design
 from swjax.permutation.family import Family, run_family
-from swjax.permutation.plan import check_settings, plan_samples
+from swjax.permutation.ids import has_dependent_rows
+from swjax.permutation.plan import Scheme, check_settings, plan_samples
 from swjax.permutation.statistic import Shuffled
 from swjax.report import Reported, Texts, describe
 from swjax.results import short_repr
 from swjax.sorting import sort_with_order, unsort
+from swjax.two_sample.adaptive import crossovers
 from swjax.two_sample.adaptive.algorithm import MAX_ROWS
 from swjax.two_sample.adaptive.columns import measure_columns
-from swjax.two_sample.adaptive.evidence import PILOT, evidence_of, measure_scales, powers_of
+from swjax.two_sample.adaptive.evidence import (
+    PILOT,
+    evidence_of,
+    evidence_of_excess,
+    measure_scales,
+    powers_of,
+)
 from swjax.two_sample.adaptive.shapes import SHAPE_WEIGHTS, shapes
 
 # Among thousands of columns a shift is by far the commonest change, and has little power to spare.
 _WEIGHTS = np.r_[0.8, 0.1, 0.1 * SHAPE_WEIGHTS[2:] / SHAPE_WEIGHTS[2:].sum()].tolist()
 _DEFAULT_DRAWS = 2**30  # rows times permutations
 _MOST_BY_DEFAULT = 999_999
+_RATE = 0.05  # The permutations must be enough to flag one feature at this false discovery rate.
 
 
 class _Fields(NamedTuple):
@@ -52,7 +63,18 @@ class FeatureResult(Reported, _Fields):
 
     def verdict(self, alpha: float) -> str:
         found, total = np.sum(np.asarray(self.qvalues) <= alpha), len(self.qvalues)
-        return f"{found:,} of {total:,} features differ, at a false discovery rate of {alpha:g}"
+        verdict = f"{found:,} of {total:,} features differ, at a false discovery rate of {alpha:g}"
+        smallest = float(self.report.smallest_pvalue) if self.report else 0
+        stuck = np.sum((np.asarray(self.pvalues) < 1.01 * smallest) & (self.qvalues > alpha))
+        if not stuck:
+            return verdict
+        return (
+            f"{verdict}\nAnother {stuck:,} have the smallest p-value that these splits allow, "
+            f"{smallest:.3g}, which is too large to flag them"
+        )
+
+    def differs(self, alpha: float) -> bool:
+        return bool(np.any(np.asarray(self.qvalues) <= alpha))
 
     def significance(self) -> dict[str, Any]:
         return {"pvalue": self.pvalues, "qvalue": self.qvalues}
@@ -64,6 +86,7 @@ def feature_tests(
     x: Data,
     y: Data,
     *,
+    kinds: Kinds | None = None,
     num_permutations: int | None = None,
     design: Design | None = None,
     stop_after: int | None = 20,
@@ -71,9 +94,10 @@ def feature_tests(
     """Test each column for any change in its distribution: location, spread, shape or gaps.
 
     Args:
-        x, y: Arrays or tables, as for ``adaptive_test``.
+        x, y, kinds: Arrays or tables and what they hold, as for ``adaptive_test``.
         num_permutations: The most splits for a column. By default 999,999, so that p-values
             reach 1e-6; beyond 1,000 rows fewer, but never under 999 or 100 for each feature.
+            Fewer than 20 for each feature could not flag one, and are refused.
         design: As for ``sw_test``.
         stop_after: A column stops once this many splits reach its observed statistic.
 
@@ -85,22 +109,35 @@ def feature_tests(
         [False, False, True, False]
     """
     most = _MOST_BY_DEFAULT if num_permutations is None else num_permutations
-    alpha, most, stop_after = check_settings(0.05, most, stop_after)
-    plan = plan_samples(key, x, y, design, tables=True, max_rows=MAX_ROWS)
-    pair, features = plan.pair, plan.features
+    _, most, stop_after = check_settings(_RATE, most, stop_after)
+    plan = plan_samples(
+        key, x, y, design, tables=True, kinds=kinds, permuted=True, max_rows=MAX_ROWS
+    )
+    pair, features, count = plan.pair, plan.features, len(plan.features.kinds)
+    needed = round(count / _RATE) - 1
     if num_permutations is None:
-        wanted = max(_DEFAULT_DRAWS // sum(plan.sizes), 1000, 100 * len(features.kinds))
-        most = min(most, wanted - 1)
-    plan = plan.for_test(alpha, most, stop_after)
+        wanted = max(_DEFAULT_DRAWS // sum(plan.sizes), 1000, 100 * count)
+        most = min(max(min(most, wanted - 1), needed), MOST_DRAWS)
+    plan = plan.for_test(None, most, stop_after)
+    enough = require(
+        (most >= needed) | (plan.num_splits <= most + 1),
+        f"With num_permutations={most:,} the smallest p-value is {1 / (most + 1):.3g}, so one of "
+        f"{count:,} features could never be flagged at a false discovery rate of {_RATE}. Use "
+        f"num_permutations of at least {needed:,}, or leave it out. The limit is {MOST_DRAWS:,}.",
+    )
+    plan = plan._replace(valid=plan.valid & enough)
 
     owners = features.owners[features.owners >= 0].astype(np.int32)
     scores = measure_columns(pair, plan.capacity)[0].scores
-    evidence, pvalues = run_family(plan, Columnwise(plan.scheme.free), scores, owners)
+    evidence, pvalues = run_family(plan, Columnwise(plan.scheme), scores, owners)
     xp = namespace(pvalues, plan.valid)
-    report = describe(pair, features, pair.members(), "xy")
+    report = describe(
+        pair, features, pair.members(), "xy", has_dependent_rows(plan.design), plan.sizes
+    )
     found = pvalues, _qvalues(pvalues), report.sizes, xp.log1p(evidence / np.bincount(owners))
+    smallest = xp.maximum(plan.smallest_pvalue(), 1 / (most + 1))
     result = FeatureResult._make([*(xp.where(plan.valid, v, xp.nan) for v in found), report.names])
-    return as_result(result).carrying(report)
+    return as_result(result).carrying(report._replace(smallest_pvalue=smallest))
 
 
 @numpy_or_jit()
@@ -111,31 +148,54 @@ def _qvalues(pvalues: Any) -> Any:
     return unsort(xp.minimum.accumulate(ratios[:, ::-1], axis=1)[:, ::-1], order)[0]
 
 
+class _State(NamedTuple):
+    """``scores`` and ``within`` are (columns, N). The last two fields serve only under strata."""
+
+    scores: jax.Array
+    real: jax.Array
+    share: jax.Array
+    within: jax.Array | None = None
+    signs: jax.Array | None = None
+
+
 @dataclass(frozen=True)
 class Columnwise(Family):
-    """The evidence in the ``shapes`` of each column's normal scores."""
+    """The evidence in the ``shapes`` of each column's normal scores, and in their crossovers."""
 
-    free: bool
+    scheme: Scheme
     ignores_order = True
 
     @property
     def pilot(self) -> int:  # type: ignore[override]
-        return 0 if self.free else PILOT
+        return 0 if self.scheme.free else PILOT
 
-    def prepare(self, key: jax.Array, pooled: Shuffled, settings: None) -> Shuffled:
-        return pooled._replace(rows=pooled.rows.T, share=pooled.share.astype(pooled.rows.dtype))
+    def prepare(self, key: jax.Array, pooled: Shuffled, settings: None) -> _State:
+        state = _State(pooled.rows.T, pooled.real, pooled.share.astype(pooled.rows.dtype))
+        if not self.scheme.crossing:
+            return state
+        within = crossovers.within_strata(pooled.rows, pooled).T
+        return state._replace(within=within, signs=crossovers.stratum_signs(pooled))
 
-    def terms(self, state: Shuffled, labels: Labels, columns: jax.Array) -> jax.Array:
-        slices = shapes(take(state.rows, columns.clip(0))).reshape(-1, len(state.real))
-        count = state.real.sum().astype(slices.dtype)
+    def terms(self, state: _State, labels: Labels, columns: jax.Array) -> jax.Array:
+        slices = shapes(take(state.scores, columns.clip(0)))
+        if state.signs is not None:
+            crossed = crossovers.crossover_slices(take(state.within, columns.clip(0)), state.signs)
+            slices = jnp.concatenate([slices, crossed])
+        slices, count = slices.reshape(-1, len(state.real)), state.real.sum().astype(slices.dtype)
         slices = (slices - matmul(slices, state.real / count)[:, None]) * state.real
         gaps = matmul(slices, labels.in_x() - state.share[:, None])
-        pilot = None if self.free else gaps[:, :PILOT]
+        pilot = gaps[:, :PILOT] if self.pilot else None
         scales = measure_scales(0, powers_of(slices), count, state.share.sum() / count, pilot)
-        evidence = evidence_of(scales.squared_scores(gaps[:, self.pilot :]))
-        by_shape = evidence.reshape(len(_WEIGHTS), len(columns), -1)
-        total: Any = sum(weight * shape for weight, shape in zip(_WEIGHTS, by_shape, strict=True))
-        return total
+        squares = scales.squared_scores(gaps).reshape(-1, len(columns), gaps.shape[1])
+
+        weights, evidence = _WEIGHTS, list(evidence_of(squares[: len(_WEIGHTS)]))
+        if state.signs is not None:
+            evidence += list(
+                evidence_of_excess(crossovers.crossover_scores(squares[len(weights) :]))
+            )
+            weights = [*weights, *crossovers.WEIGHTS]
+        total: Any = sum(weight * own for weight, own in zip(weights, evidence, strict=True))
+        return total[:, self.pilot :]
 
     def nanoseconds(self, size: int) -> float:
-        return 30 + size / 3
+        return (30 + size / 3) * (3 if self.scheme.crossing else 1)

@@ -57,8 +57,10 @@ def permutation_test(
         TwoSampleResult(statistic=4, pvalue=0.02857, reject=True, ...)
     """
     function = check_function("statistic", statistic)
-    plan = plan_test(key, x, y, design, alpha, num_permutations, stop_after, two_sided=False)
     takes_mask = "where" in inspect.signature(function).parameters
+    plan = plan_test(
+        key, x, y, design, alpha, num_permutations, stop_after, two_sided=False, can_mask=takes_mask
+    )
     require(
         takes_mask or not is_traced(plan.pair.real),
         "With a traced design, which rows take part is not known when the statistic is "

@@ -10,11 +10,12 @@ import jax
 import numpy as np
 from jax.typing import ArrayLike
 
-from swjax.inputs import Data, as_result, check_level, on_host
+from swjax.inputs import Data, Kinds, as_result, check_level, on_host
 from swjax.inputs.arguments import MOST_DRAWS
 from swjax.numerics import is_traced, namespace, numpy_or_jit, standard_promotion
 from swjax.permutation.design import Design
 from swjax.permutation.engine import Outcome, run
+from swjax.permutation.ids import has_dependent_rows
 from swjax.permutation.plan import check_settings
 from swjax.permutation.several import Grouped, read_groups
 from swjax.report import Reported, Texts, describe, name_of_group
@@ -57,7 +58,7 @@ class CompareResult(Reported, _Fields):
         return short_repr(self, self._fields[:4])
 
     def verdict(self, alpha: float) -> str:
-        found = "The groups differ" if float(self.pvalue) <= alpha else "No difference was found"
+        found = "The groups differ" if self.differs(alpha) else "No difference was found"
         pairs = sorted(jax.device_get(self.pair_pvalues).items(), key=lambda pair: pair[1])
         flagged = [
             f"  {' and '.join(shorten(name_of_group(group)) for group in pair)}: p = {pvalue:.3g}"
@@ -77,6 +78,7 @@ def compare(
     data: Data,
     by: Any,
     *,
+    kinds: Kinds | None = None,
     alpha: ArrayLike = 0.05,
     num_permutations: int = 999,
     design: Design | None = None,
@@ -88,6 +90,7 @@ def compare(
         data: A table or an array, as for ``adaptive_test``, of at most 200,000 rows.
         by: The name of the column that holds each row's group, or the groups themselves. There
             may be up to 50, and they cannot be traced.
+        kinds: As for ``adaptive_test``.
         alpha, stop_after: As for ``sw_test``.
         num_permutations: For the overall test. Pairs get as many more as their adjustment needs.
         design: With column names, or one array each, for ``strata``, ``clusters`` and ``where``.
@@ -102,7 +105,7 @@ def compare(
     """
     alpha, num, stop_after = check_settings(alpha, num_permutations, stop_after)
     alpha = check_level(alpha, num)
-    grouped = read_groups(key, data, by, design, MAX_ROWS)
+    grouped = read_groups(key, data, by, design, kinds, MAX_ROWS)
     count, features = len(grouped.names), grouped.features
     overall = _test(grouped, range(count), alpha, num, stop_after, batch=num + 1)
 
@@ -118,7 +121,10 @@ def compare(
     adjusted = _step_down(xp.stack(pvalues), max(most_true, 1), overall.result.pvalue)
     named = ((grouped.names[first], grouped.names[second]) for first, second in pairs)
 
-    report = describe(grouped.pair, features, grouped.members(), grouped.names)
+    dependent = has_dependent_rows(grouped.design)
+    report = describe(
+        grouped.pair, features, grouped.members(), grouped.names, dependent, grouped.sizes
+    )
     parts, report = parts_of(overall, on_host(overall.state.rows.known), features, report)
     result = CompareResult(*overall.result, OrderedDict(zip(named, adjusted, strict=True)), **parts)
     return as_result(result).carrying(report._replace(alpha=alpha))

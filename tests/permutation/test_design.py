@@ -55,7 +55,7 @@ def test_paired_pvalues_equal_scipys_on_students_sleep_data(key, test, statistic
     [
         {"clusters": CLUSTERS},
         {"clusters": CLUSTERS, "strata": STRATA},
-        {"strata": (STRATA[0] * 3 + FINE_STRATA[0] // 2, FINE_STRATA[1] * 2)},
+        {"strata": (np.repeat([0, 1, 2], [9, 1, 2]), np.repeat([0, 1, 2], [1, 8, 2]))},
     ],
 )
 def test_pvalues_equal_brute_force(key, fields, p):
@@ -67,7 +67,7 @@ def test_pvalues_equal_brute_force(key, fields, p):
 
     null = [scaled_cost(in_x) for in_x in splits_of_design(12, 11, **fields)]
     observed = sliced_cost(X, Y, DIRECTIONS, p)
-    result = sw_test(key, X, Y, p=p, design=Design(**fields))
+    result = sw_test(key, X, Y, p=p, design=Design(**fields), num_permutations=len(null))
     np.testing.assert_allclose(np.sort(result.null_distribution), np.sort(null), rtol=2e-5)
     assert result.statistic == pytest.approx(observed, rel=1e-5)
     assert result.pvalue == pytest.approx(np.mean(np.array(null) >= observed * (1 - 1e-9)))

@@ -108,3 +108,36 @@ def test_constants_sentinels_vectors_and_empty_columns_can_be_shown(key):
     result = swjax.feature_tests(key, x, y, num_permutations=99)
     assert all(words in result.summary() for words in ("[2]: ", "mean 3349-", "no values"))
     swjax.plot.differences(result).canvas.draw()
+
+
+def shops(seed, levels, gaps=0):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame({"v": rng.normal(size=40), "shop": rng.choice(levels, 40)})
+    return table.mask(rng.random(table.shape) < gaps)
+
+
+def test_results_of_one_schema_stack_whatever_their_levels_and_gaps(key):
+    results = [
+        swjax.feature_tests(key, shops(0, levels), shops(1, levels, gaps), num_permutations=99)
+        for levels, gaps in ((["a", "b"], 0), ([*"cdefghijklm", "Zürich"], 0.2))
+    ]
+    stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *results)
+    assert stacked.pvalues.shape == (2, 2)
+    assert jax.tree.map(lambda leaf: leaf[1], stacked).summary() == results[1].summary()
+
+
+def test_the_summary_names_repeats_and_copies_but_not_ties(key):
+    def summary(x, y):
+        return swjax.adaptive_test(key, x, y, num_permutations=99).summary()
+
+    x, y = normal(2, 100, 3)
+    repeated = np.concatenate([y[:90], y[:10]])
+    assert "repeat another row exactly: 10 in y." in summary(x, repeated)
+    assert "60 rows have an exact copy in another sample" in summary(x, np.r_[y[:70], x[:30]])
+    assert "exact" not in summary(x.round(), (y + 1).round())
+
+
+def test_the_summary_counts_the_rows_that_took_part(key):
+    design = swjax.Design(where=(np.arange(40) < 25, np.ones(40, bool)))
+    result = swjax.feature_tests(key, *normal(2, 40), design=design, num_permutations=99)
+    assert "Rows that counted under the design: 25 of 40 in x" in result.summary()

@@ -137,19 +137,43 @@ def test_geometry_matches_scipy_and_scikit_learn(dim):
     np.testing.assert_allclose(np.sum(rows.directions[1, :, :60] ** 2, axis=0), expected, rtol=0.02)
 
 
-def test_feature_pvalues_match_max_t_on_binary_features(key):
+def test_feature_pvalues_are_near_bonferronis_on_binary_features(key):
     """With two values, every comparison of a feature is that of its count of ones in x."""
     rng = np.random.default_rng(0)
     pooled = rng.permuted(np.tile(np.arange(200) < 80, (6, 1)), axis=1).T
-    for column, ones in enumerate((54, 50, 47)):
+    for column, ones in enumerate((52, 50, 48)):
         pooled[:, column] = np.r_[np.arange(100) < ones, np.arange(100) < 80 - ones]
-    labels = np.asarray(swjax.random_labels(jax.random.split(key)[1], 999, 100, 100))
-    gaps = np.abs(np.vstack([np.arange(200) < 100, labels]).astype(int) @ pooled - 40)
-    expected = (gaps.max(axis=1) >= gaps[0][:, None]).mean(axis=1)
-    result = swjax.adaptive_test(key, pooled[:100], pooled[100:])
+    expected = 6 * 2 * scipy.stats.hypergeom.sf([51, 49, 47], 200, 80, 100)
+    result = swjax.adaptive_test(key, pooled[:100], pooled[100:], num_permutations=9999)
     np.testing.assert_allclose(
-        result.feature_pvalues, np.maximum(expected, result.pvalue), rtol=1e-6
+        result.feature_pvalues[:3], np.maximum(expected, result.pvalue), rtol=0.25
     )
+
+
+@pytest.mark.slow
+def test_unchanged_features_are_seldom_flagged_when_only_their_correlations_change(key):
+    rng, flagged = np.random.default_rng(0), []
+    for trial_key in jax.random.split(key, 150):
+        x, shared = rng.normal(size=(40, 100)), rng.normal(size=(470, 1))
+        y = 0.99**0.5 * shared + 0.1 * rng.normal(size=(470, 100))
+        result = swjax.adaptive_test(trial_key, x, y, num_permutations=199)
+        assert result.reject
+        flagged.append(np.min(np.asarray(result.feature_pvalues)) <= 0.05)
+    assert_level(flagged)
+
+
+@pytest.mark.parametrize("sites", [2, 20])
+@pytest.mark.slow
+def test_a_change_that_crosses_over_between_strata_is_found(key, sites):
+    site = np.arange(100) % sites
+    x, y = normal(2, 100, 2)
+    x[:, 0], y[:, 0] = x[:, 0] + 5 * (site % 2), y[:, 0] + 5 * (1 - site % 2)
+    options = {"design": swjax.Design(strata=(site, site)), "num_permutations": 199}
+    for pvalues in (
+        swjax.adaptive_test(key, x, y, **options).feature_pvalues,
+        swjax.feature_tests(key, x, y, **options).pvalues,
+    ):
+        assert (pvalues <= 0.01).tolist() == [True, False]
 
 
 def test_no_array_grows_faster_than_the_data(key):

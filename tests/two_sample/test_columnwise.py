@@ -69,8 +69,21 @@ def test_each_column_of_a_table_is_one_feature(key):
 def test_pairs_keep_the_level_and_gain_power(key):
     shared, (x, y) = 5 * normal(40, 500, seed=1), normal(2, 40, 500)
     y[:, 0] += 1.5
-    pvalues = swjax.feature_tests(
-        key, shared + x, shared + y, design=swjax.Design(paired=True), num_permutations=999
-    ).pvalues
+    options = {"design": swjax.Design(paired=True), "num_permutations": 9999}
+    pvalues = swjax.feature_tests(key, shared + x, shared + y, **options).pvalues
     assert pvalues[0] <= 0.002
     assert_level(pvalues[1:] <= 0.05, exact=True)
+
+
+def test_too_few_permutations_to_flag_a_feature_are_refused(key):
+    x, y = normal(2, 100, 1000)
+    with pytest.raises(ValueError, match="num_permutations of at least 19,999"):
+        swjax.feature_tests(key, x, y, num_permutations=999)
+
+
+def test_five_pairs_get_pvalues_and_the_summary_says_why_none_is_flagged(key):
+    x = normal(5, 100)
+    y = x + normal(5, 100, seed=1) + 50 * np.eye(100)[0]
+    result = swjax.feature_tests(key, x, y, design=swjax.Design(paired=True))
+    assert result.pvalues[0] == pytest.approx(2 / 32)
+    assert "the smallest p-value that these splits allow, 0.0625" in result.summary()

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import jax
 from jax.typing import ArrayLike
 
-from swjax.inputs import Data, as_result, on_host
+from swjax.inputs import Data, Kinds, as_result, on_host
 from swjax.numerics import standard_promotion
 from swjax.permutation.design import Design
 from swjax.permutation.engine import run
+from swjax.permutation.ids import has_dependent_rows
 from swjax.permutation.plan import plan_test
 from swjax.report import Reported, Texts, describe
 from swjax.results import short_repr
@@ -58,7 +59,7 @@ class AdaptiveResult(Reported, _Fields):
         return short_repr(self, self._fields[:4])
 
     def verdict(self, alpha: float) -> str:
-        found = "The samples differ" if float(self.pvalue) <= alpha else "No difference was found"
+        found = "The samples differ" if self.differs(alpha) else "No difference was found"
         return f"{found}: p = {float(self.pvalue):.3g}"
 
     def significance(self) -> dict[str, Any]:
@@ -72,6 +73,7 @@ def adaptive_test(
     y: Data,
     *,
     views: Mapping[str, Callable[[Data], Data]] | None = None,
+    kinds: Kinds | None = None,
     alpha: ArrayLike = 0.05,
     num_permutations: int = 999,
     design: Design | None = None,
@@ -88,6 +90,8 @@ def adaptive_test(
             text, dates, vectors and missing values.
         views: More views, by name. Each maps the shuffled (n + m, d) pooled rows to
             (n + m, k) values, as an embedding does. It must not know which rows are in x.
+        kinds: What some of a table's columns hold, where their types and text leave it open, as
+            in ``{"zip": "category", "day": "%d/%m/%Y", "row": "drop"}``.
         alpha, num_permutations, design, stop_after: As for ``sw_test``.
 
     Example:
@@ -101,7 +105,7 @@ def adaptive_test(
     views = check_views(views)
     plan = plan_test(
         key, x, y, design, alpha, num_permutations, stop_after,
-        max_rows=MAX_ROWS, advice="Use sw_test, or draw a subsample.", tables=True,
+        max_rows=MAX_ROWS, advice="Use sw_test, or draw a subsample.", tables=True, kinds=kinds,
     )  # fmt: skip
     own = [look_through(name, view, plan) for name, view in views.items()]
     for viewed in own:
@@ -111,7 +115,9 @@ def adaptive_test(
     outcome = run(plan, statistic, *screen(pair, features, plan.capacity, own))
 
     outcome = outcome._replace(state=on_host(outcome.state))
-    report = describe(pair, features, pair.members(), "xy")
+    report = describe(
+        pair, features, pair.members(), "xy", has_dependent_rows(plan.design), plan.sizes
+    )
     parts, report = parts_of(outcome, outcome.state.known, features, report, names)
     rows, telling = explain_rows(plan, statistic, outcome)
     result = as_result(AdaptiveResult(**outcome.result._asdict(), **parts, **rows))

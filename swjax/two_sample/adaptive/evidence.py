@@ -130,12 +130,20 @@ def evidence_of(squared_scores: jax.Array) -> jax.Array:
     return (1 - _SIGNAL) ** 0.5 * jnp.exp(jnp.minimum(exponent, 30) + 40 * beyond / (beyond + 100))
 
 
-def evidence_of_sums(sums: jax.Array) -> jax.Array:
-    """The evidence in (views, splits) sums of squares, against the pilot that leads them."""
+def score_of_sums(sums: jax.Array) -> jax.Array:
+    """z-scores for (views, splits) sums of squares, against the pilot that leads them."""
     # The cube root of such a sum is nearly normal (Wilson and Hilferty 1931).
     roots = jnp.cbrt(sums)
     typical = roots[:, :PILOT].mean(axis=1, keepdims=True)
     spread = roots[:, :PILOT].std(axis=1, keepdims=True) + 1e-4 * typical
-    scores = jnp.where(typical > 0, (roots[:, PILOT:] - typical) / spread, -jnp.inf)
-    # Only a large sum counts, which doubles its evidence.
+    return jnp.where(typical > 0, (roots - typical) / spread, -jnp.inf)
+
+
+def evidence_of_excess(scores: jax.Array) -> jax.Array:
+    """The evidence in z-scores of which only large ones count, which doubles it."""
     return 2 * evidence_of(jnp.maximum(scores, 0) ** 2) * jnp.exp(jnp.minimum(scores, 0))
+
+
+def evidence_of_sums(sums: jax.Array) -> jax.Array:
+    """The evidence in (views, splits) sums of squares, for the splits after the pilot."""
+    return evidence_of_excess(score_of_sums(sums)[:, PILOT:])

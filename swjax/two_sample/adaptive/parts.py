@@ -10,7 +10,7 @@ from swjax.numerics import namespace, numpy_or_jit
 from swjax.permutation.decision import adjusted_pvalues
 from swjax.permutation.engine import Outcome
 from swjax.report import Findings, Report, Texts
-from swjax.two_sample.adaptive.evidence import TIE
+from swjax.two_sample.adaptive.flags import feature_pvalues
 from swjax.two_sample.adaptive.statistic import Details
 from swjax.two_sample.adaptive.views import JOINT, NAMED, NAMES, Known
 
@@ -21,13 +21,15 @@ def parts_of(
     """The fields of a result that say what differs, and the report with its findings."""
     result, _, _, found, seen = outcome
     assert found.maxima is not None
-    details, (of_views, of_features) = found.details, found.maxima
+    details, (of_views, largest, counts) = found.details, found.maxima
     scores = features.largest(details.by_column[: len(features.owners)])
     by_name = adjusted_pvalues(details.by_name, of_views, seen, found.error, result.pvalue)
     xp = namespace(scores, result)
     fields = {
         "view_pvalues": OrderedDict(zip(NAMES + own, by_name, strict=True)),
-        "feature_pvalues": adjusted_pvalues(scores, of_features, seen, TIE, result.pvalue),
+        "feature_pvalues": feature_pvalues(
+            scores, largest, counts, seen, result.pvalue, len(scores)
+        ),
         "feature_scores": xp.where(xp.isnan(result.pvalue), xp.nan, scores),
         "feature_names": report.names,
     }

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -137,5 +137,6 @@ def _join(total: Evaluation, found: Evaluation) -> Evaluation:
         by_name=jnp.maximum(old.by_name, new.by_name),
         by_column=jnp.maximum(old.by_column, new.by_column),
     )
-    maxima = jax.tree.map(jnp.maximum, total.maxima, found.maxima)
+    both = jnp.stack([cast(jax.Array, part.maxima) for part in (total, found)])
+    maxima = both.max(axis=0).at[-1].set(both[:, -1].sum(axis=0))  # The last row is a count.
     return Evaluation(total.values, total.error, details, maxima)

@@ -1,6 +1,5 @@
 """The pooled rows as the adaptive statistic holds them, in chunks of rows and blocks of columns."""
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -10,6 +9,7 @@ import numpy as np
 from swjax.labels import take
 from swjax.numerics import even_share, is_traced, matmul, namespace, numpy_or_jit, pad_to_multiple
 from swjax.permutation.statistic import Shuffled
+from swjax.two_sample.adaptive.crossovers import stratum_signs, stratum_sizes, within_strata
 from swjax.two_sample.adaptive.evidence import FOLDS
 from swjax.two_sample.adaptive.geometry import REFERENCE_ROWS, coordinates_of, measure_geometry
 from swjax.two_sample.adaptive.relations import terms_of
@@ -26,6 +26,7 @@ class State(NamedTuple):
         balanced, within: (columns, N) values, and what is left of them within strata, if any.
         scores, shifts: (blocks, columns, N) normal scores, and the values in which a shift shows
             best if those are others.
+        signs: (sets, N) as ``stratum_signs`` gives them, if changes may cross between strata.
         heaped: What ``Rows`` has of that name.
         column_prior: (blocks, columns) weights.
         units: (d,) what turns balanced features into raw ones.
@@ -36,6 +37,7 @@ class State(NamedTuple):
     within: jax.Array | None
     scores: jax.Array
     shifts: jax.Array | None
+    signs: jax.Array | None
     heaped: jax.Array
     column_prior: jax.Array
     units: jax.Array
@@ -82,16 +84,16 @@ class State(NamedTuple):
         return membership(jax.eval_shape(State.rows, self, np.int32(0)))
 
 
-def arrange(pooled: Shuffled, screened: Screened, stratified: bool) -> State:
+def arrange(
+    pooled: Shuffled, screened: Screened, stratified: bool, crossing: bool = False
+) -> State:
     """From the shuffled results of ``screen``."""
     (scores, balanced, heaped), real, units = pooled.rows, pooled.real, screened.units
     dim = len(units)
     together, within, shifts = pooled.unit, None, None
     if stratified:
-        # Differences between strata need no labels to find, and would only add noise.
-        total = partial(jax.ops.segment_sum, segment_ids=pooled.stratum, num_segments=len(real))
-        sizes = total(real.astype(balanced.dtype))[pooled.stratum]
-        within = (balanced - total(balanced)[pooled.stratum] / sizes[:, None]) * real[:, None]
+        # Differences between strata would only add noise.
+        within, sizes = within_strata(balanced, pooled), stratum_sizes(pooled)
         typical = jnp.abs(within).sum(axis=0) / jnp.maximum((within != 0).sum(axis=0), 1)
         shifts = _in_blocks(jnp.clip(within / (typical + 1e-6), -3, 3))
         within = in_chunks(within[:, :dim].T)
@@ -106,6 +108,7 @@ def arrange(pooled: Shuffled, screened: Screened, stratified: bool) -> State:
         within=within,
         scores=_in_blocks(scores),
         shifts=shifts,
+        signs=in_chunks(stratum_signs(pooled)) if crossing else None,
         heaped=in_chunks(heaped.T),
         column_prior=_in_blocks(screened.column_prior[None])[..., 0],
         units=units,

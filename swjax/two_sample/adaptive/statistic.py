@@ -16,6 +16,7 @@ from swjax.labels import Labels
 from swjax.numerics import matmul
 from swjax.permutation.plan import Scheme
 from swjax.permutation.statistic import Evaluation, Shuffled, SummedStatistic
+from swjax.two_sample.adaptive import crossovers
 from swjax.two_sample.adaptive.evidence import (
     FOLDS,
     PILOT,
@@ -23,10 +24,12 @@ from swjax.two_sample.adaptive.evidence import (
     Gaps,
     Sums,
     evidence_of,
+    evidence_of_excess,
     evidence_of_sums,
     label_columns,
     measure_gaps,
 )
+from swjax.two_sample.adaptive.flags import COUNTED_FROM
 from swjax.two_sample.adaptive.screening import Screened
 from swjax.two_sample.adaptive.shapes import SHAPE_WEIGHTS, shapes
 from swjax.two_sample.adaptive.state import BLOCK_COLUMNS, CHUNK_ROWS, State, arrange, in_chunks
@@ -47,6 +50,7 @@ class _Totals(NamedTuple):
     block: Sums
     pooled: jax.Array
     largest: jax.Array
+    counts: jax.Array
     observed: jax.Array
 
 
@@ -86,23 +90,28 @@ class Adaptive(SummedStatistic):
     Attributes:
         widths: The number of features, and then of each own view's columns.
         own: The names of the user's views.
-        stratified, free: Whether there are strata, and whether there is no structure at all.
+        stratified, crossing, free: As in ``Scheme``.
     """
 
     widths: tuple[int, ...]
     own: tuple[str, ...]
     stratified: bool
+    crossing: bool
     free: bool
     pilot = PILOT
 
     @classmethod
     def for_pairs(cls, pairs: list[Pair], scheme: Scheme, own: tuple[str, ...] = ()) -> "Adaptive":
         """For the features, and then for what each of the user's views made of them."""
-        widths, free = tuple(pair.rows.shape[1] for pair in pairs), scheme.free
-        return cls(widths, own, scheme.stratified, free)
+        widths = tuple(pair.rows.shape[1] for pair in pairs)
+        return cls(widths, own, scheme.stratified, scheme.crossing, scheme.free)
+
+    @property
+    def slices_of_column(self) -> int:
+        return len(SHAPE_WEIGHTS) + self.crossing * crossovers.SLICES
 
     def prepare(self, key: jax.Array, pooled: Shuffled, screened: Screened) -> State:
-        return arrange(pooled, screened, self.stratified)
+        return arrange(pooled, screened, self.stratified, self.crossing)
 
     def num_pieces(self, state: State) -> int:
         """A piece is one chunk of rows, for the joint views or for one block of columns."""
@@ -117,9 +126,10 @@ class Adaptive(SummedStatistic):
 
         return _Totals(
             joint=empty(len(state.members())),
-            block=empty(len(SHAPE_WEIGHTS) * columns),
+            block=empty(self.slices_of_column * columns),
             pooled=zeros((blocks, 2, len(self.widths), splits)),
             largest=zeros((blocks, splits)),
+            counts=zeros((blocks, splits)),
             observed=zeros((blocks, columns)),
         )
 
@@ -148,6 +158,11 @@ class Adaptive(SummedStatistic):
                 slices = shapes(state.chunk_of(state.scores[block], chunk))
                 if state.shifts is not None:
                     slices = slices.at[0].set(state.chunk_of(state.shifts[block], chunk))
+                if state.signs is not None:
+                    crossed = crossovers.crossover_slices(
+                        slices[0], state.chunk_of(state.signs, chunk)
+                    )
+                    slices = jnp.concatenate([slices, crossed])
                 return slices.reshape(-1, size)
 
             first_piece = (block + 1) * chunks
@@ -192,14 +207,15 @@ class Adaptive(SummedStatistic):
             by_name=by_name[:, 0],
             by_column=jnp.sqrt(sums.observed.ravel()[: sum(self.widths)]),
         )
-        maxima = jnp.stack([by_name.max(axis=0), jnp.sqrt(sums.largest.max(axis=0)[PILOT:])])
+        of_features = jnp.sqrt(sums.largest.max(axis=0)[PILOT:]), sums.counts.sum(axis=0)[PILOT:]
+        maxima = jnp.stack([by_name.max(axis=0), *of_features])
         weights = matmul(named.astype(few.dtype), weights_of_views(self.own).sum(axis=0) * credit)
         return Evaluation(values, TIE * (1 + values[0] / 100), details, maxima), added, weights
 
     def nanoseconds(self, size: int) -> float:
         dim = self.widths[0]
         joint = 700 + 2 * min(dim, size) + min(dim**2 // 2, 1024)
-        return (size + 200) * (joint + len(SHAPE_WEIGHTS) * sum(self.widths)) / 30
+        return (size + 200) * (joint + self.slices_of_column * sum(self.widths)) / 30
 
     def values_held(self, size: int) -> int:
         return size // 64  # only the packed labels, and every batch has to repeat the pilot
@@ -213,11 +229,18 @@ class Adaptive(SummedStatistic):
         return measure_gaps(sums, n, count, state.share.sum(), self.free)
 
     def _pool_columns(self, state: State, gaps: Gaps, block: jax.Array) -> tuple[jax.Array, ...]:
-        """A block's two statistics for each owner of columns, its features' largest squared score,
-        and each column's under the first split."""
-        squares = jnp.split(gaps.scales.squared_scores(gaps.gaps), len(SHAPE_WEIGHTS))
-        weights = SHAPE_WEIGHTS.tolist()
-        few: Any = sum(w * evidence_of(shape) for w, shape in zip(weights, squares, strict=True))
+        """A block's two statistics for each owner of columns, its features' largest squared score
+        and their count of large ones, and each column's under the first split."""
+        every = gaps.scales.squared_scores(gaps.gaps)
+        every = every.reshape(self.slices_of_column, -1, every.shape[-1])
+        squares, weights = list(every[: len(SHAPE_WEIGHTS)]), SHAPE_WEIGHTS.tolist()
+        evidence = list(map(evidence_of, squares))
+        if self.crossing:
+            scores = crossovers.crossover_scores(every[len(squares) :])
+            squares += list(jnp.maximum(scores, 0) ** 2)
+            evidence += list(evidence_of_excess(scores))
+            weights += crossovers.WEIGHTS
+        few: Any = sum(weight * own for weight, own in zip(weights, evidence, strict=True))
         strongest = squares[0]
         for weight, shape in zip(weights[1:], squares[1:], strict=True):
             strongest = jnp.maximum(strongest, shape + 2 * float(np.log(weight / weights[0] / 2)))
@@ -227,4 +250,6 @@ class Adaptive(SummedStatistic):
         owns = (owns & (gaps.scales.precision[: len(few), 0] > 0)).astype(few.dtype)
         few = matmul(owns * state.column_prior[block], few)
         pooled = jnp.stack([few, matmul(owns, squares[0] + 0.4 * squares[1])])
-        return pooled, (strongest * owns[0, :, None]).max(axis=0), strongest[:, PILOT]
+        of_features = strongest * owns[0, :, None]
+        counts = (of_features >= COUNTED_FROM**2).sum(axis=0, dtype=few.dtype)
+        return pooled, of_features.max(axis=0), counts, strongest[:, PILOT]

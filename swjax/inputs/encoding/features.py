@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from swjax.inputs.kinds import Kind
+from swjax.inputs.encoding.columns import Kind
 from swjax.inputs.pair import Pair
 from swjax.numerics import is_traced
 
@@ -21,6 +21,7 @@ class Features(NamedTuple):
         is_value: (D,) whether a column holds the user's own numbers, with any gaps filled.
         gaps: For each feature with missing values, (N,) which rows lack it.
         codes, levels: For each category, (N,) positions among its levels' names; -1 if missing.
+        left_out: The columns that are no features, each with the reason.
     """
 
     names: tuple[Hashable, ...] | None
@@ -30,6 +31,7 @@ class Features(NamedTuple):
     gaps: dict[int, np.ndarray]
     codes: dict[int, np.ndarray]
     levels: dict[int, tuple[str, ...]]
+    left_out: tuple[tuple[Hashable, str], ...] = ()
 
     def take(self, rows: np.ndarray) -> "Features":
         """The record for some of the rows."""

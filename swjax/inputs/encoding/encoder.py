@@ -1,0 +1,138 @@
+"""Fit one encoding to several tables, and turn any table of their schema into numbers.
+
+The encoding depends on the pooled rows, but not on their order or their samples. So it is the
+same for every split, and a permutation test of the encoded rows is exact.
+"""
+
+import math
+from collections.abc import Hashable, Mapping
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from swjax.inputs.arrays import require_size
+from swjax.inputs.encoding.categories import Levels
+from swjax.inputs.encoding.columns import Column, Kind
+from swjax.inputs.encoding.kinds import Form, Request, fit_form
+from swjax.inputs.samples import Sample, join_samples
+from swjax.inputs.tables import entry_names
+from swjax.numerics import is_traced
+
+Table: TypeAlias = Mapping[Hashable, Column]
+
+_SPARE_COLUMNS = 8  # So many features can gain gaps before the width changes.
+
+
+class Encoded(NamedTuple):
+    """One table's rows as D columns of numbers. The other fields are as in ``Features``."""
+
+    sample: Sample
+    owners: np.ndarray
+    is_value: np.ndarray
+    gaps: dict[int, np.ndarray]
+    codes: dict[int, np.ndarray]
+
+
+class Field(NamedTuple):
+    """A fitted column.
+
+    Attributes:
+        levels: Its levels, if it is a category.
+        fill: The numbers that stand in for gaps, if it is no category and has any.
+    """
+
+    form: Form
+    levels: Levels | None = None
+    fill: np.ndarray | None = None
+
+    @property
+    def kind(self) -> Kind:
+        return "category" if self.levels else self.form.kind
+
+    @property
+    def has_gaps(self) -> bool:
+        return bool(self.levels.counts[-1]) if self.levels else self.fill is not None
+
+
+class Encoder(NamedTuple):
+    """The fitted columns by name, and the names of those that hold ids or free text."""
+
+    fields: dict[Hashable, Field]
+    identifiers: tuple[Hashable, ...]
+
+    @classmethod
+    def fit(cls, tables: Mapping[str, Table], requests: Mapping[Hashable, Request]) -> "Encoder":
+        """Fit to tables with the same columns, which are given under the samples' names."""
+        fields, identifiers = {}, []
+        for name in next(iter(tables.values())):
+            columns = {sample: table[name] for sample, table in tables.items()}
+            field = _fit_field(fit_form(name, columns, requests.get(name)), list(columns.values()))
+            if field.levels and field.levels.are_identifiers() and name not in requests:
+                identifiers.append(name)
+            else:
+                fields[name] = field
+        return cls(fields, tuple(identifiers))
+
+    def transform(self, table: Table) -> Encoded:
+        """The table's rows, in which gaps are filled and marked and categories are indicators."""
+        parts: list[tuple[int, bool, Sample]] = []
+        gaps, codes = {}, {}
+        for feature, (name, field) in enumerate(self.fields.items()):
+            if field.levels:
+                codes[feature] = field.levels.codes(name, field.form.as_levels(table[name]))
+                absent, marks = codes[feature] < 0, field.levels.encode(name, codes[feature])
+            else:
+                values, absent = _filled(field.form.as_numbers(table[name]), field.fill)
+                parts.append(
+                    (feature, True, values._replace(names=entry_names(name, field.form.shape)))
+                )
+                marks = [(f"{name} is missing", absent)] * field.has_gaps
+            if field.has_gaps:
+                gaps[feature] = absent
+            parts += [(feature, False, _exact(label, mark)) for label, mark in marks]
+
+        size, width = len(absent), sum(part.high.shape[1] for *_, part in parts)
+        if gaps or codes:  # Columns of zeros let similar tables share their compiled code.
+            padding = _width_class(max(width, width - len(gaps) + _SPARE_COLUMNS)) - width
+            parts += [(-1, False, _exact("padding", np.zeros(size, bool)))] * padding
+        owners, is_value, samples = zip(*parts, strict=True)
+        widths = [sample.high.shape[1] for sample in samples]
+        require_size("The encoded table", (size, sum(widths)))
+        by_column = np.repeat(owners, widths), np.repeat(is_value, widths)
+        return Encoded(join_samples(samples), *by_column, gaps, codes)
+
+
+def _fit_field(form: Form, columns: list[Column]) -> Field:
+    if form.categorical:
+        return Field(form, levels=Levels.fit(map(form.as_levels, columns)))
+    known = [values for c in columns if not is_traced(values := form.as_numbers(c).high)]
+    if not any(np.isnan(values).any() for values in known):
+        return Field(form)
+    pooled = np.concatenate(known, dtype=np.float64)
+    return Field(form, fill=np.array([_middle_value(entry) for entry in pooled.T]))
+
+
+def _middle_value(values: np.ndarray) -> float:
+    """A median that is one of the values, so it adds no new one and is rounded as they are."""
+    known = values[np.isfinite(values)]
+    return np.quantile(known, 0.5, method="lower") if len(known) else 0.0
+
+
+def _filled(values: Sample, fill: np.ndarray | None) -> tuple[Sample, np.ndarray]:
+    """The values with their gaps filled, and which rows had one."""
+    if fill is None or is_traced(values.high):
+        return values, np.zeros(len(values.high), bool)
+    missing = np.isnan(values.high)
+    return values._replace(high=np.where(missing, fill, values.high)), missing.any(axis=1)
+
+
+def _exact(label: str, values: np.ndarray) -> Sample:
+    """A column that swjax made, which has none of the user's rounding."""
+    dtype = np.float32 if values.dtype == bool else np.float64
+    return Sample(values.astype(dtype)[:, None], 0.0, np.zeros(1), (label,))
+
+
+def _width_class(width: int) -> int:
+    """16, 24, 32, 48, 64, 96 and so on."""
+    power = 2 ** max(4, math.ceil(math.log2(width)))
+    return power * 3 // 4 if 16 < width <= power * 3 // 4 else power
