@@ -10,6 +10,7 @@ from experiments.example import SPECIES, penguin_test
 from experiments.mnist import draw_mixture
 from experiments.paper.scenarios import gaussian_pair
 from experiments.runner import Run
+from experiments.smooth.laws import host_generator, trial_keys
 
 
 def shifted_test(key: jax.Array, n: int, dim: int) -> swjax.AdaptiveResult:
@@ -30,6 +31,16 @@ def flagged_features(key: jax.Array, n: int, dim: int, trials: int) -> dict:
     }
 
 
+def flagged_by_correlations(key: jax.Array, n: int, m: int, dim: int, trials: int) -> float:
+    """How often any feature is flagged when every margin is N(0, 1), but y's correlate by 0.99."""
+    rng, flagged = host_generator(key), []
+    for trial_key in trial_keys(key, trials):
+        y = 0.99**0.5 * rng.normal(size=(m, 1)) + 0.1 * rng.normal(size=(m, dim))
+        result = swjax.adaptive_test(trial_key, rng.normal(size=(n, dim)), y)
+        flagged.append(np.min(np.asarray(result.feature_pvalues)) <= 0.05)
+    return float(np.mean(flagged))
+
+
 def nines_on_top(key: jax.Array, n: int, top: int, trials: int) -> dict:
     shares = []
     for x_key, y_key, test_key in jax.random.split(key, (trials, 3)):
@@ -45,4 +56,7 @@ def main(run: Run) -> None:
     figure = swjax.plot.differences(penguin_test(), group_names=SPECIES)
     if run.size != "quick":
         summary["mnist"] = run.cell(nines_on_top, n=300, top=30, trials=20)
+        summary["correlations"] = run.cell(
+            flagged_by_correlations, n=40, m=470, dim=100, trials=1000
+        )
     run.finish(figure, summary)

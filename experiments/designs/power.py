@@ -8,7 +8,16 @@ from experiments.designs import studies
 from experiments.runner import Run
 
 DIM = 3
-SHIFTS = {"paired": 1.0, "strata": 1.0, "clusters": 1.3, "clusters_in_strata": 1.3, "where": 1.0}
+SHIFTS = {
+    "paired": 1.0,
+    "strata": 1.0,
+    "crossover": 1.0,
+    "clusters": 1.3,
+    "clusters_in_strata": 1.3,
+    "unlike_clusters": 1.3,
+    "resampled": 1.0,
+    "where": 1.0,
+}
 
 
 def rates(key: jax.Array, test: str, names: list[str], null_trials: int, trials: int) -> dict:

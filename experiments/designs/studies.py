@@ -74,6 +74,31 @@ def clusters_in_strata(rng: np.random.Generator, shift: float, dim: int, units: 
     return x, y, Design(strata=sites, clusters=litters)
 
 
+def unlike_clusters(rng: np.random.Generator, shift: float, dim: int, units: int = 60) -> Study:
+    """Litters of two rows against a fifth as many of eight, which differ by 0.7 times the noise."""
+    small = 5 * units // 6
+    litters = np.repeat(np.arange(small), 2), np.repeat(np.arange(small, units), 8)
+    return *_rows(rng, litters, 0.7, shift, dim), Design(clusters=litters)
+
+
+def resampled(rng: np.random.Generator, shift: float, dim: int, units: int = 100) -> Study:
+    """Independent rows against an importance resample, whose ancestors are its clusters."""
+    x, proposal = rng.normal(size=(2, units, dim))
+    x[:, -1] += 0.5
+    proposal[:, 0] += shift
+    weights = np.exp(0.5 * proposal[:, -1])
+    ancestors = rng.choice(units, units, p=weights / weights.sum())
+    return x, proposal[ancestors], Design(clusters=(np.arange(units), units + ancestors))
+
+
+def crossover(rng: np.random.Generator, shift: float, dim: int, units: int = 4) -> Study:
+    """Sites of twenty rows, in half of which the shift points the other way."""
+    sites = (np.repeat(np.arange(units), 10),) * 2
+    x, y = _rows(rng, sites, 2, 0, dim)
+    y[:, 0] += shift * (-1) ** sites[1]
+    return x, y, Design(strata=sites)
+
+
 def where(rng: np.random.Generator, shift: float, dim: int, units: int = 40) -> Study:
     """Ragged samples in arrays of one size. A tenth of x and half of y are padding, set to 0."""
     masks = tuple(rng.random((2, units)) > np.array([[0.1], [0.5]]))
