@@ -24,7 +24,7 @@ from swjax.inputs.containers import (
     read_entries,
 )
 from swjax.inputs.encoding.features import Features
-from swjax.inputs.encoding.kinds import Kinds
+from swjax.inputs.encoding.requests import Kinds
 from swjax.inputs.encoding.tables import read_numbers, read_tables
 from swjax.inputs.encoding.units import in_coarsest_unit
 from swjax.inputs.indexes import require_same_order

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.inputs.rounding import at_precision, merge_noise
+from swjax.inputs.rounding import at_precision, match_decimals, merge_noise
 from swjax.inputs.samples import Sample, require_finite
 from swjax.numerics import default_float, is_traced, namespace, numpy_or_jit
 
@@ -94,6 +94,7 @@ def pair_samples(
             rows = xp.where(coarser, at_precision(whole, np.where(coarser, eps, 1)), rows)
             low = None if low is None else low * ~coarser
         if xp is np:
+            match_decimals(rows, ends)
             merge_noise(rows, eps)
 
     if waiting:

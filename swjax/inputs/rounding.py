@@ -15,6 +15,7 @@ _EPS32 = np.finfo(np.float32).eps
 # A float64 that came from a subtraction has the rounding of its operands, which were larger.
 _FLOAT64_NOISE = 2.0**-36
 _ISOLATION = 1e4
+_DECIMALS = range(6, 11)
 _SAMPLE_ROWS = 4000
 _MOST_FORMS = 16  # rounding gives a number a few forms; more are a narrow cluster
 
@@ -27,6 +28,30 @@ def at_precision(values: Any, eps: np.ndarray) -> Any:
     exponent = xp.maximum(xp.frexp(values)[1], lowest)
     step = (eps / 2).astype(values.dtype)
     return xp.ldexp(xp.round(xp.ldexp(values, -exponent) / step) * step, exponent)
+
+
+def match_decimals(rows: np.ndarray, ends: np.ndarray) -> None:
+    """Round (N, d) float64 rows, in place, to the decimals at which a sample's export cut them off.
+
+    JSON keeps ten, and many files six. Fewer could be the data's own, so they stay a difference.
+
+    Args:
+        ends: Where each sample's rows end.
+    """
+
+    def fit(values: np.ndarray, decimals: int) -> np.ndarray:
+        return (abs(values.round(decimals) - values) <= 2 * np.spacing(abs(values))).all(axis=0)
+
+    with np.errstate(over="ignore", invalid="ignore"):
+        for sample in np.split(rows, ends[:-1]):
+            glimpse = sample[:: 1 + len(sample) // 32]
+            for column in np.flatnonzero(
+                fit(glimpse, _DECIMALS[-1]) & ~fit(glimpse, _DECIMALS[0] - 1)
+            ):
+                values = sample[:, column]
+                decimals = next((k for k in _DECIMALS if fit(values, k)), None)
+                if decimals and np.ptp(values) > _ISOLATION * 10.0**-decimals:
+                    rows[:, column] = rows[:, column].round(decimals)
 
 
 def merge_noise(rows: np.ndarray, eps: np.ndarray) -> None:

@@ -1,5 +1,6 @@
 """Find the named columns of frames, structs, dicts, record arrays and lists of named rows."""
 
+import itertools
 import math
 import re
 from collections import Counter
@@ -37,14 +38,21 @@ def entry_names(column: Hashable, row_shape: tuple[int, ...]) -> tuple[Hashable,
 
 def saved_index(table: Any) -> list[str]:
     """The columns that were a pandas index until the table was saved as Parquet or CSV."""
-    if not isinstance(table, nw.DataFrame | nw.LazyFrame):
-        return []
-    names = table.columns if isinstance(table, nw.DataFrame) else table.collect_schema().names()
-    found = [name for name in names if re.fullmatch(r"__index_level_\d+__", str(name))]
-    # In a CSV file the index comes first and has no header.
-    if len(names) > 1 and names[0] in ("", "Unnamed: 0"):
-        found += names[:1] if table.collect_schema()[names[0]].is_integer() else []
-    return found
+    if isinstance(table, nw.LazyFrame):
+        names = table.collect_schema().names()
+    else:
+        names = list(
+            table.columns
+            if isinstance(table, nw.DataFrame)
+            else table
+            if isinstance(table, dict)
+            else ()
+        )
+    # In a CSV file the index comes first and has no header, and each trip adds another.
+    first = itertools.takewhile(
+        re.compile(r"(Unnamed: 0(\.\d+)?)?").fullmatch, map(str, names[:-1])
+    )
+    return [*first, *filter(re.compile(r"__index_level_\d+__").fullmatch, map(str, names))]
 
 
 def columns_of(name: str, data: Any) -> dict[Hashable, Any] | None:

@@ -39,6 +39,10 @@ def through_csv(column, read=pd.read_csv):
     return read(io.BytesIO(pd.DataFrame({"c": column, "row": 1}).to_csv(index=False).encode()))["c"]
 
 
+def through_json(column):
+    return pd.read_json(io.StringIO(column.to_json()), typ="series")
+
+
 def as_text(column, spell=str):
     return column.astype(object).map(spell, na_action="ignore")
 
@@ -55,7 +59,13 @@ ANYTHING = [
     lambda column: through_csv(column, pl.read_csv),
 ]
 SCALARS = [*ANYTHING, pl.from_pandas, pa.array, lambda column: as_text(column, " {} ".format)]
-DATES = [*SCALARS, *map(in_format, ["%d %b %Y %H:%M:%S", "%Y/%m/%d %I:%M:%S %p", "%c"])]
+DATES = [
+    *SCALARS,
+    *map(
+        in_format,
+        ["%d %b %Y %H:%M:%S", "%Y/%m/%d %I:%M:%S %p", "%c", "%Y%m%dT%H%M%S", "%d%b%Y:%H:%M:%S"],
+    ),
+]
 # For each law: its kind, a draw of its distinct values, and the ways to store them.
 LAWS = {
     "counts": (
@@ -68,7 +78,20 @@ LAWS = {
         lambda rng: rng.integers(1, 10**6, 30) / 100,
         [*SCALARS, lambda c: c.astype("float32"), lambda c: as_text(c, "${:,.2f}".format)],
     ),
-    "flags": ("boolean", lambda rng: [True, False], [*SCALARS, lambda c: c.astype("boolean")]),
+    "thirds": (
+        "number",
+        lambda rng: rng.integers(1, 300, 30) / 3,
+        [*SCALARS, through_json, lambda c: c.round(6)],
+    ),
+    "flags": (
+        "boolean",
+        lambda rng: [True, False],
+        [
+            *SCALARS,
+            lambda c: c.astype("boolean"),
+            lambda c: as_text(c, lambda flag: str(flag).upper()),
+        ],
+    ),
     "days": (
         "date",
         lambda rng: rng.integers(0, 20_000, 30).astype("M8[D]"),
@@ -82,7 +105,11 @@ LAWS = {
     "zoned": (
         "date",
         lambda rng: pd.to_datetime(rng.integers(0, 2 * 10**9, 30), unit="s", utc=True),
-        [*SCALARS, in_format("%Y-%m-%d %H:%M:%S UTC"), lambda c: c.dt.tz_convert("Asia/Tokyo")],
+        [
+            *SCALARS,
+            *map(in_format, ["%Y-%m-%d %H:%M:%S UTC", "%F %T +0000 UTC", "%d/%b/%Y:%T %z"]),
+            lambda c: c.dt.tz_convert("Asia/Tokyo"),
+        ],
     ),
     "spans": (
         "duration",
@@ -90,6 +117,7 @@ LAWS = {
         [
             *SCALARS,
             lambda c: c.dt.as_unit("ms"),
+            lambda c: as_text(c, pd.Timedelta.isoformat),
             lambda c: as_text(c, lambda t: str(t.floor("us").to_pytimedelta())),
         ],
     ),
@@ -132,6 +160,10 @@ def test_dates_in_any_common_style_are_the_days_since_1970(style):
         (["1,234.5", "-2", "."], [1234.5, -2]),
         (["1.234,5", "2,25"], [1234.5, 2.25]),
         (["1 234", "10 000"], [1234, 10_000]),
+        (["1.234,5", 2.125, 7], [1234.5, 2.125, 7]),
+        (["$1.50", "($10.00)"], [1.5, -10]),
+        (["1", "0", "True", "false"], [1, 0, 1, 0]),
+        (["1970-01-02 6PM", "1970-01-05/1970-01-11"], [1.75, 4]),
         (["45%", "7.5%"], [45, 7.5]),
         (["1e3", "−2", "007"], [1000, -2, 7]),
         (["9:30", "11:15 PM"], [34_200, 83_700]),
@@ -162,6 +194,8 @@ def test_wide_integers_as_text_keep_every_digit():
         (pa.array(["u", None, "v"], pa.string_view()), ["u", None, "v"]),
         (["0", "1", "2", "3+"], [0, 1, 2.0, "3+"]),
         (["2010-11", "2011-12", "2012-13"], ["2010-11", "2011-12", "2012-13"]),
+        (["TRUE", "false", "x"], [True, False, "x"]),
+        (pd.array(["a", None], pd.ArrowDtype(pa.dictionary(pa.int8(), pa.string()))), ["a", None]),
         (["1.2.10", "1.3.11"], ["1.2.10", "1.3.11"]),
     ],
 )
@@ -190,6 +224,9 @@ FIRSTS = [f"{day:02}/{month:02}/2021" for day in (3, 5) for month in (4, 6)]
     [
         (FIRSTS, FIRSTS, "'03/04/2021', which reads two ways"),
         (["1,234", "2,500"], ["3,000"], "'1,234', which reads two ways"),
+        (["1.234", "999"], [1234, 999], "'1.234', which reads two ways"),
+        (["37:30", "8:30"], pd.to_timedelta([37.5, 8.5], "h"), "'37:30', which reads two ways"),
+        (["45%", "30%"], ["0.45", "0.3"], "cannot be read"),
         (["13/04/2021"] * 3, ["04/13/2021", "04/14/2021"], "'13/04/2021' cannot be read"),
         ([*as_text(DAYS), "unknown"], DAYS, "'c' mostly spells dates, but 'unknown' cannot"),
         ([*as_text(DAYS[:3]), "0000-00-00"], as_text(DAYS[:3]), "'0000-00-00' cannot be read"),
@@ -213,6 +250,7 @@ def test_kinds_settles_it():
     assert_same_rows([20210403, 20210603], april[:2], "date", c="%Y%m%d")
     assert_same_rows([*as_text(DAYS), "unknown"], [*DAYS, None], "date", c="date")
     assert_same_rows(["1,234", "2,500"], [1.234, 2.5], "number", c="1.234,5")
+    assert_same_rows(["$1,234", "2,500"], [1234, 2500], "number", c="1,234.5")
     assert_same_rows(pd.Categorical(["5", "7"]), [5, 7], "number", c="number")
     assert_same_rows(["01234", "99999"], [1234, 99_999], "category", c="category")
 
@@ -221,6 +259,7 @@ def test_kinds_settles_it():
     ("kinds", "message"),
     [
         ({"c": "%m/%d/%Y"}, "cannot be read as a date. Check its entry in kinds"),
+        ({"c": "%Y-%m-%d %H:%m"}, "kinds gives"),
         ({"c": "nominal"}, "kinds gives 'nominal' for column 'c'"),
         ({"d": "date"}, r"kinds names \['d'\]"),
     ],
@@ -228,6 +267,23 @@ def test_kinds_settles_it():
 def test_wrong_kinds_are_refused(kinds, message):
     with pytest.raises(ValueError, match=message):
         encode(DAYS.dt.strftime("%d/%m/%Y"), DAYS, **kinds)
+
+
+def test_kinds_takes_no_common_value_for_a_placeholder():
+    with pytest.raises(ValueError, match="'5 kg' cannot be read"):
+        encode(["5 kg", "7", "8"] * 9, [5, 7, 8], c="number")
+
+
+def test_kinds_names_an_arrays_columns_by_position():
+    rows = normal(20, 3).round()
+    features = read_tables({"x": rows, "y": rows}, kinds={0: "category", 1: "drop"}).encode()[1]
+    assert (features.kinds, features.names) == (("category", "number"), None)
+
+
+@pytest.mark.parametrize("spell", ["1.{}.0", "10.0.{}.1", "555 100 12{:02}", "1,2,{}"])
+def test_digits_that_spell_no_number_are_categories(spell):
+    codes = [spell.format(k) for k in range(40)]
+    assert_same_rows(codes, codes, "category")
 
 
 def test_a_masked_row_changes_nothing():
@@ -247,7 +303,8 @@ def test_ids_and_saved_indexes_are_left_out_and_listed(key):
     for line in "as a saved index: __index_level_0__", "as ids or free text: name", "by request: w":
         assert f"Left out, {line}" in result.summary()
     assert read_sample(x.drop_columns("name")).shape == (40, 2)
-    assert read_sample(pd.read_csv(io.StringIO(table[["v"]].to_csv()))).shape == (80, 1)
+    once = pd.read_csv(io.StringIO(table[["v"]].to_csv()))
+    assert read_sample(pd.read_csv(io.StringIO(once.to_csv()))).shape == (80, 1)
 
 
 def test_lists_of_the_widest_integers_are_read():

@@ -10,6 +10,7 @@ from narwhals.stable.v2.dependencies import get_pandas
 
 from swjax.inputs.arrays import NotNumericError, as_host_array, is_missing
 from swjax.inputs.containers import read_part
+from swjax.inputs.encoding.units import unit_of
 from swjax.inputs.frames import read_labels
 from swjax.inputs.samples import Sample, as_sample
 from swjax.numerics import is_traced
@@ -20,6 +21,10 @@ BLANKS = frozenset(
     {"NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "None"}
 )
 """The words that CSV readers take for a missing value."""
+
+
+class StoredNumber(str):
+    """The spelling of a number that stands among text. No style of that text applies to it."""
 
 
 class Numbers(NamedTuple):
@@ -107,12 +112,15 @@ Column: TypeAlias = Numbers | Times | Text
 def read_stored_column(title: str, part: Any) -> Column:
     """Read a series, an array or a list in the type that it has."""
     if isinstance(part, nw.Series):
+        part = _out_of_pandas(part)
         dtype = part.dtype
         if isinstance(dtype, nw.Categorical | nw.Enum):
             return _read_categorical(title, part)
         if isinstance(dtype, nw.Datetime | nw.Date | nw.Duration):
             return _read_times(part)
     elif isinstance(part, np.ndarray) and part.dtype.kind in "Mm" and part.ndim == 1:
+        if part.dtype.kind == "m" and unit_of(part) in ("Y", "M"):
+            part = part.astype("m8[s]")  # Months differ in length, and NumPy takes their mean.
         return Times(np.ma.filled(part, part.dtype.type("NaT")))
     try:
         return as_numbers(title, read_part(title, part))
@@ -132,10 +140,17 @@ def as_numbers(title: str, values: Any) -> Numbers:
     return Numbers("boolean" if truths else "number", sample)
 
 
+def _out_of_pandas(series: nw.Series[Any]) -> nw.Series[Any]:
+    """A column that pandas holds in Arrow's form as Arrow's own, since pandas lacks some types."""
+    pandas, native = get_pandas(), series.to_native()
+    if pandas and isinstance(getattr(native, "dtype", None), pandas.ArrowDtype):
+        return nw.from_native(native.array.__arrow_array__(), series_only=True)
+    return series
+
+
 def _read_categorical(title: str, series: nw.Series[Any]) -> Column:
     if nw.dependencies.is_pandas_series(native := series.to_native()):
         # The categories keep their own type, such as float32 or a time zone, and the rows do not.
-        native = native.astype("category")
         categories = nw.from_native(native.cat.categories.to_series(), series_only=True)
         if len(categories) and not isinstance(categories.dtype, nw.Categorical):
             column = _with_gap(read_stored_column(title, categories))
@@ -168,8 +183,12 @@ def _read_text(title: str, entries: list[Any]) -> Text:
     places: dict[str, int] = {}
     texts = (entry if type(entry) is str else _as_text(title, entry) for entry in entries)
     codes = np.array([places.setdefault(text, len(places)) for text in texts], int)
+    return Text(codes, ()).respelled(list(map(_tidy, places)))
+
+
+def _tidy(text: str) -> str:
     # Databases pad text, and systems differ in how they compose accents.
-    return Text(codes, ()).respelled([unicodedata.normalize("NFC", t.strip()) for t in places])
+    return text if isinstance(text, StoredNumber) else unicodedata.normalize("NFC", text.strip())
 
 
 def _as_text(title: str, entry: Any) -> str:
@@ -185,7 +204,7 @@ def _as_text(title: str, entry: Any) -> str:
     if (pandas := get_pandas()) and isinstance(entry, pandas.Period):
         return _start_of(entry)
     if isinstance(entry, numbers.Real) and not isinstance(entry, bool | np.timedelta64):
-        return str(entry).removesuffix(".0")  # A gap turns integer codes into floats.
+        return StoredNumber(str(entry).removesuffix(".0"))  # A gap turns integer codes into floats.
     return str(entry)
 
 

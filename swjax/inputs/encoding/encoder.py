@@ -13,7 +13,9 @@ import numpy as np
 from swjax.inputs.arrays import require_size
 from swjax.inputs.encoding.categories import Levels
 from swjax.inputs.encoding.columns import Column, Kind
-from swjax.inputs.encoding.kinds import Form, Request, fit_form
+from swjax.inputs.encoding.forms import Form
+from swjax.inputs.encoding.kinds import fit_form
+from swjax.inputs.encoding.requests import Request
 from swjax.inputs.samples import Sample, join_samples
 from swjax.inputs.tables import entry_names
 from swjax.numerics import is_traced

@@ -10,9 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from swjax.inputs.encoding.columns import BLANKS, Column, Kind, Text, Times, as_numbers
+from swjax.inputs.encoding.columns import (
+    BLANKS,
+    Column,
+    Kind,
+    StoredNumber,
+    Text,
+    Times,
+    as_numbers,
+)
 from swjax.inputs.encoding.times import (
     DATE_ORDERS,
+    DURATION_STYLES,
     Time,
     parse_date,
     parse_duration,
@@ -23,7 +32,9 @@ from swjax.inputs.encoding.units import UNITS, rounded_down
 NUMBER_STYLES = "1,234.5", "1.234,5"
 
 _SYMBOLS = "[$€£¥₹%]"
-_NUMBER_LIKE = re.compile(rf"[-+−(]?{_SYMBOLS}? ?[-+−]?\d+([\s.,'’]\d+)* ?{_SYMBOLS}?\)?")
+_DIGITS = r"(\d+|\d\d?\d?([\s.,'’]\d\d\d?)*[\s.,'’]\d\d\d)([.,]\d+)?"
+_NUMBER_LIKE = re.compile(rf"[-+−(]?{_SYMBOLS}? ?[-+−]?{_DIGITS} ?{_SYMBOLS}?\)?")
+_TRUTHS = {"false": 0, "true": 1}
 _JUDGED = 500  # So many of a column's spellings decide what it spells.
 
 
@@ -31,7 +42,7 @@ def spelled_kind(spellings: Sequence[str]) -> Kind | None:
     """The kind that most of these sorted, distinct texts look like, readable or not."""
     judged = spellings[:: 1 + len(spellings) // _JUDGED]
     resemblances: dict[Kind, Callable[[str], Any]] = {
-        "boolean": lambda text: _reads("boolean", text),
+        "boolean": lambda text: text.lower() in _TRUTHS,
         "duration": lambda text: _reads("duration", text) or _reads("duration", text, "m:ss"),
         "vector": lambda text: _reads("vector", text.replace("...", "")),
         "date": lambda text: not _reads("number", text) and resembles_date(text),
@@ -43,15 +54,26 @@ def spelled_kind(spellings: Sequence[str]) -> Kind | None:
     return None
 
 
-def other_styles(kind: Kind, spellings: Sequence[str], beside_numbers: bool) -> Sequence[str]:
-    """The styles to try on text that the empty style cannot read."""
+def other_styles(kind: Kind, spellings: Sequence[str], beside_stored: bool) -> Sequence[str]:
+    """The styles to try on text that the empty style cannot read.
+
+    Args:
+        beside_stored: Whether another sample holds the values themselves, so that units matter.
+    """
+    if kind == "duration":
+        return DURATION_STYLES if beside_stored else DURATION_STYLES[:1]
     if kind != "number":
-        return {"date": DATE_ORDERS, "duration": ("m:ss",)}.get(kind, ())
-    symbols = (found[0] for text in spellings if (found := re.search(_SYMBOLS, text)))
-    symbol = next(symbols, "")
-    if symbol == "%" and beside_numbers:  # Those could hold 45% as 45 or as 0.45.
-        return NUMBER_STYLES
-    return [style + symbol if symbol == "%" else symbol + style for style in NUMBER_STYLES]
+        return DATE_ORDERS if kind == "date" else ()
+    styles = [with_symbol(style, spellings) for style in NUMBER_STYLES]
+    # Stored numbers could hold 45% as 45 or as 0.45.
+    return NUMBER_STYLES if beside_stored and "%" in styles[0] else styles
+
+
+def with_symbol(style: str, spellings: Sequence[str]) -> str:
+    """A style of numbers with the text's first currency or percent sign, unless it has its own."""
+    symbols = (found[0] for text in [style, *spellings] if (found := re.search(_SYMBOLS, text)))
+    symbol, bare = next(symbols, ""), re.sub(_SYMBOLS, "", style)
+    return bare + symbol if symbol == "%" else symbol + bare
 
 
 def parse_each(kind: Kind, style: str, spellings: Sequence[str]) -> list[Any]:
@@ -100,11 +122,13 @@ def _as_times(kind: Kind, times: list[Time]) -> Times:
 
 
 def _parse_boolean(text: str, style: str) -> bool:
-    return bool(("false", "true").index(text.lower()))
+    return bool(("false", "true", "0", "1").index(text.lower()) % 2)
 
 
 def _parse_number(text: str, style: str) -> float:
-    if style:
+    if text.lower() in _TRUTHS:
+        return _TRUTHS[text.lower()]
+    if style and not isinstance(text, StoredNumber):
         text = _in_plain_style(text, style)
     if "_" in text:  # Python would take the code 1_2 for twelve.
         raise ValueError(text)
@@ -115,6 +139,7 @@ def _parse_number(text: str, style: str) -> float:
 def _in_plain_style(text: str, style: str) -> str:
     symbol, (group, point) = "".join(re.findall(_SYMBOLS, style)), re.findall("[.,]", style)
     bare = text.replace(symbol, "", 1).strip()
+    bare = re.sub(r"^\((.*)\)$", r"-\1", bare)  # Accountants put losses in brackets.
     whole = rf"(\d*|[1-9]\d?\d?([{group}\s'’]\d\d\d)+)"
     if (symbol == "%" and symbol not in text) or not re.fullmatch(
         rf"[-+−]?{whole}([{point}]\d*)?([eE][-+]?\d+)?", bare

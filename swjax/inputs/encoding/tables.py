@@ -9,11 +9,19 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from swjax.inputs.arrays import NotNumericError, as_host_array
-from swjax.inputs.containers import Data, collect, leaves, list_names, measure, open_container
+from swjax.inputs.containers import (
+    Data,
+    collect,
+    column_names,
+    leaves,
+    list_names,
+    measure,
+    open_container,
+)
 from swjax.inputs.encoding.columns import Column, Numbers, read_stored_column
 from swjax.inputs.encoding.encoder import Encoder, Table
 from swjax.inputs.encoding.features import Features
-from swjax.inputs.encoding.kinds import Kinds, Request, check_kinds
+from swjax.inputs.encoding.requests import Kinds, Request, check_kinds
 from swjax.inputs.frames import has_one_float_type
 from swjax.inputs.pair import Pair, pair_samples
 from swjax.inputs.samples import (
@@ -161,9 +169,7 @@ def read_tables(
         column: "as a saved index" for column in indexes if column not in asked
     }
     left_out |= {column: "by request" for column, kind in asked.items() if kind is None}
-    tables, is_named = _line_up(opened, drop | left_out.keys())
-    known = {*next(iter(tables.values())), *drop}
-    known |= {c for data in opened.values() if _is_table(data) for c, _ in leaves("", data, ())}
+    tables, is_named, known = _line_up(opened, drop | left_out.keys())
     if unknown := [column for column in asked if column not in known]:
         raise ValueError(f"kinds names {list_names(unknown)}, but the data have no such column.")
     sizes = tuple(next(iter(table.values())).size for table in tables.values())
@@ -171,8 +177,11 @@ def read_tables(
     return Tables(tables, sizes, strict, requests, left_out, is_named)
 
 
-def _line_up(opened: Mapping[str, Any], drop: set[Hashable]) -> tuple[dict[str, Table], bool]:
-    """Every sample's columns under the same names, and whether those are the user's."""
+def _line_up(
+    opened: Mapping[str, Any], drop: set[Hashable]
+) -> tuple[dict[str, Table], bool, set[Hashable]]:
+    """Every sample's columns under the same names, whether those are the user's, and all the names
+    that the samples have, dropped or not."""
     tables = {
         name: _read_table(name, data, drop) for name, data in opened.items() if _is_table(data)
     }
@@ -193,13 +202,21 @@ def _line_up(opened: Mapping[str, Any], drop: set[Hashable]) -> tuple[dict[str, 
         tables[name] = {c: part for c, part in zip(widths, parts, strict=True) if c not in drop}
     labels = [label for label in widths if label not in drop]
     lined_up: dict[str, Table] = {name: {c: tables[name][c] for c in labels} for name in opened}
-    return lined_up, only_series or len(unnamed) < len(opened)
+    known = {*widths, *(c for data in opened.values() for c in column_names(data) or ())}
+    if not labels:
+        raise ValueError("No column is left to compare.")
+    return lined_up, only_series or len(unnamed) < len(opened), known
 
 
 def _read_table(name: str, table: Any, drop: set[Hashable]) -> dict[Hashable, Column]:
-    parts = [(label, part) for label, part in leaves(name, table, drop) if label not in drop]
+    if _is_one_block(table) and len(table):
+        labels = column_names(table) or []
+        columns = _cut([read_stored_column(name, table.to_numpy())], [1] * len(labels))
+        if kept := {c: column for c, column in zip(labels, columns, strict=True) if c not in drop}:
+            return kept
+    parts = list(leaves(name, table, drop))
     require_distinct(name, [label for label, _ in parts])
-    if not parts or not measure(name, table)[0]:
+    if not parts or not measure(name, parts[0][1])[0]:
         raise ValueError(f"{name} is empty: it has no rows, or no columns of features.")
     return {c: read_stored_column(f"Column {c!r} of {name}", part) for c, part in parts}
 
