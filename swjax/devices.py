@@ -3,14 +3,16 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
 
 from swjax.numerics import is_traced
+
+Devices: TypeAlias = Mesh | AbstractMesh
 
 
 def runs_on_cpu() -> bool:
@@ -29,23 +31,31 @@ def unbatched_on_cpu(function: Callable) -> Callable:
     return partial(jax.lax.platform_dependent, cpu=in_turn, default=function)
 
 
-def check_mesh(mesh: Any) -> Mesh | None:
-    """The mesh's devices along one axis, whatever axes the user gave it."""
+def check_mesh(mesh: Any) -> Devices | None:
+    """The mesh's devices along one axis, whatever axes the user gave it.
+
+    A traced program runs on one set of devices, so there the caller's own mesh takes its place.
+    """
     if mesh is None:
         return None
     if not isinstance(mesh, Mesh):
         raise ValueError(f"mesh must be a jax.sharding.Mesh, not {type(mesh).__name__}.")
+    in_force = jax.sharding.get_abstract_mesh()
+    if not in_force.empty:
+        return None if in_force.manual_axes else in_force
     return Mesh(mesh.devices.ravel(), ("swjax",), axis_types=(jax.sharding.AxisType.Auto,))
 
 
-def entered(mesh: Mesh | None) -> AbstractContextManager:
-    """A context in which this mesh stands in for any that the user has set."""
-    return nullcontext() if mesh is None else jax.sharding.use_abstract_mesh(mesh.abstract_mesh)
+def entered(mesh: Devices | None) -> AbstractContextManager:
+    """A context in which this mesh is in force."""
+    if not isinstance(mesh, Mesh):
+        return nullcontext()
+    return jax.sharding.use_abstract_mesh(mesh.abstract_mesh)
 
 
-def replicate(mesh: Mesh | None, tree: Any) -> Any:
+def replicate(mesh: Devices | None, tree: Any) -> Any:
     """Copy concrete arrays to every device. On several hosts, each must hold the same values."""
-    if mesh is None:
+    if not isinstance(mesh, Mesh):
         return tree
 
     def copy(leaf: Any) -> Any:
@@ -61,7 +71,9 @@ def replicate(mesh: Mesh | None, tree: Any) -> Any:
     return jax.tree.map(copy, tree)
 
 
-def map_over_devices(work: Callable[..., Any], mesh: Mesh, shares: jax.Array, *common: Any) -> Any:
+def map_over_devices(
+    work: Callable[..., Any], mesh: Devices, shares: jax.Array, *common: Any
+) -> Any:
     """Run ``work(shares[i], *common)`` on device ``i``, and give every device all the results."""
 
     def on_one_device(share: jax.Array, *common: Any) -> Any:

@@ -1,12 +1,12 @@
 """Random directions, and projection on them."""
 
-from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from swjax.compilation import compiled
 from swjax.devices import unbatched_on_cpu
 from swjax.inputs import (
     MOST_VALUES,
@@ -69,7 +69,7 @@ def project(x: Data, directions: Data) -> jax.Array:
         require_finite("x", sample)
     directions = check_directions(directions, sample.high.shape[1], sample.names)
     check_size("The projections", len(directions), len(sample.high))
-    return slices_of(jnp.asarray(sample.high + sample.low, default_float()), directions)
+    return _project((sample.high + sample.low).astype(default_float()), directions)
 
 
 def check_directions(directions: Data, dim: int, names: tuple | None) -> Any:
@@ -104,6 +104,9 @@ def slices_of(points: jax.Array, directions: jax.Array) -> jax.Array:
     return matmul(directions.astype(points.dtype), points.T)
 
 
+_project = compiled()(slices_of)
+
+
 def _by_name(sample: Sample, names: tuple | None) -> Any:
     rows = sample.high + sample.low
     if names is None or sample.names is None or sample.names == names:
@@ -129,12 +132,12 @@ def _gaussian_rows(key: jax.Array, numbers: jax.Array, dim: int) -> jax.Array:
     return jax.lax.optimization_barrier(columns).T
 
 
-@partial(jax.jit, static_argnums=(1, 2))
+@compiled("num", "dim")
 def _uniform(key: jax.Array, num: int, dim: int) -> jax.Array:
     return directions_at(private_key(key, Purpose.DIRECTIONS), jnp.arange(num), dim)
 
 
-@partial(jax.jit, static_argnums=(1, 2))
+@compiled("num", "dim")
 def _orthogonal(key: jax.Array, num: int, dim: int) -> jax.Array:
     rank, key = min(num, dim), private_key(key, Purpose.DIRECTIONS)
     frames = _gaussian_rows(key, jnp.arange(num + -num % rank), dim).reshape(-1, rank, dim)

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import jax
-import jax.extend
+
+from swjax.programs import inner_programs
 
 _LAPACK = {value.name for name, value in vars(jax.lax.linalg).items() if name.endswith("_p")}
 
@@ -45,6 +46,5 @@ def _steps(jaxpr: Any, repeats: int = 1) -> Iterator[Footprint]:
                 size = variable.aval.size
                 yield Footprint(size * variable.aval.dtype.itemsize, repeats * weight * size, 0)
         turns = equation.params["length"] if name == "scan" else 30 if name == "while" else 1
-        for value in jax.tree.leaves(list(equation.params.values())):
-            if isinstance(value, jax.extend.core.Jaxpr | jax.extend.core.ClosedJaxpr):
-                yield from _steps(getattr(value, "jaxpr", value), repeats * turns)
+        for program in inner_programs(equation):
+            yield from _steps(getattr(program, "jaxpr", program), repeats * turns)

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from swjax.compilation import compiled
 from swjax.numerics import namespace
 
 WORD = 32
@@ -83,6 +84,6 @@ def _bit(words: jax.Array, unit: jax.Array) -> jax.Array:
     return (take(words, unit >> 5) >> (unit & 31)[..., None]) & 1
 
 
-@jax.jit  # XLA inlines it, and JAX traces it once and not 32 times
+@compiled()  # XLA inlines it, and JAX traces it once and not 32 times
 def _push_label(words: jax.Array, source: jax.Array, unit: jax.Array) -> jax.Array:
     return (words + words) | _bit(source, unit)

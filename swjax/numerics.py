@@ -1,13 +1,18 @@
 """Floating-point operations that every part of swjax must do in the same way."""
 
+import math
 from collections.abc import Callable
-from functools import cache, wraps
+from functools import wraps
 from types import ModuleType
 from typing import Any, ParamSpec, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+
+from swjax.compilation import compiled
+from swjax.sharding import call_unsharded
+from swjax.tracing import is_traced
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -25,16 +30,6 @@ def default_float() -> np.dtype:
     return jax.dtypes.canonicalize_dtype(np.float64)
 
 
-def is_traced(*values: Any) -> bool:
-    """Whether any of the values is known only when a compiled function runs."""
-    return any(map(_is_tracer_type, map(type, jax.tree_util.tree_leaves(values))))
-
-
-@cache
-def _is_tracer_type(kind: type) -> bool:
-    return issubclass(kind, jax.core.Tracer)
-
-
 def namespace(*values: Any) -> ModuleType:
     """jax.numpy for traced values. Otherwise NumPy, which has float64 and compiles nothing."""
     return jnp if is_traced(*values) else np
@@ -46,11 +41,11 @@ def numpy_or_jit(
     """For a function that serves both namespaces: traced arguments run it as one compiled call."""
 
     def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-        compiled = jax.jit(function, static_argnames=static)
+        jitted = compiled(*static)(function)
 
         @wraps(function)
         def either(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-            return (compiled if is_traced(args, kwargs) else function)(*args, **kwargs)
+            return (jitted if is_traced(args, kwargs) else function)(*args, **kwargs)
 
         return either
 
@@ -58,12 +53,15 @@ def numpy_or_jit(
 
 
 def standard_promotion(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Run a public function by NumPy's rules of promotion, whatever the caller has set."""
+    """Run a public function by NumPy's rules of promotion, and as on one device.
+
+    Neither the caller's settings nor the caller's mesh then reach the code inside.
+    """
 
     @wraps(function)
     def promoting(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
-            return function(*args, **kwargs)
+            return call_unsharded(function, args, kwargs)
 
     return promoting
 
@@ -74,16 +72,26 @@ def float_bits(values: Any) -> Any:
 
 
 def times_power_of_two(value: Any, exponent: Any) -> Any:
-    """``value * 2**exponent``, even where ``2**exponent`` alone would overflow."""
+    """``value * 2**exponent``, even where ``2**exponent`` alone would overflow.
+
+    A whole exponent rounds nothing, on any device.
+    """
     xp = namespace(value, exponent)
-    if xp is np and np.ndim(exponent) == 0 and abs(exponent) < 100:
+    if xp is np and np.ndim(exponent) == 0 and abs(exponent) < 100 and exponent % 1 == 0:
         with np.errstate(over="ignore"):
-            return value * 2.0 ** float(exponent)
+            return value * math.ldexp(1, int(exponent))
     limit = 2 * (np.finfo(value.dtype).maxexp - 2)
     exponent = xp.clip(xp.asarray(exponent, value.dtype), -limit, limit)
-    half = xp.floor(exponent / 2)
+    whole, half = xp.floor(exponent), xp.floor(exponent / 2)
+    rest = xp.where(exponent == whole, 1, 2.0 ** (exponent - whole))
     with np.errstate(over="ignore"):
-        return value * 2.0**half * 2.0 ** (exponent - half)
+        return value * _power_of_two(half) * (_power_of_two(whole - half) * rest)
+
+
+def _power_of_two(exponent: Any) -> Any:
+    """For whole floats. It is built from bits, since a GPU's ``pow`` can be off in the last one."""
+    info, integer = np.finfo(exponent.dtype), f"int{8 * exponent.dtype.itemsize}"
+    return ((exponent.astype(integer) + (info.maxexp - 1)) << info.nmant).view(exponent.dtype)
 
 
 def absolute_power(moves: Any, p: float) -> Any:

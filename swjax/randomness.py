@@ -11,7 +11,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.numerics import default_float
+from swjax.compilation import compiled
+from swjax.numerics import default_float, pad_to_multiple
 
 # Users derive their data's keys from the key that they pass us, with counters of 0 and up.
 _PRIVATE = np.uint32(0x73776A78)
@@ -35,7 +36,7 @@ class Purpose(IntEnum):
 
 def private_key(key: jax.Array, purpose: Purpose) -> jax.Array:
     """A Threefry key, from a key of any kind, that no ``split`` or ``fold_in`` would give."""
-    words = jax.random.key_data(key).reshape(-1, 2)
+    words = pad_to_multiple(jax.random.key_data(key).ravel(), 2, axis=0).reshape(-1, 2)
     seed = threefry(words[0], _PRIVATE, np.uint32(purpose))
     for more in words[1:]:
         seed = threefry(seed, *more)
@@ -67,7 +68,7 @@ def random_normal(key: jax.Array, first: Any, second: Any) -> jax.Array:
     return 2**0.5 * jax.lax.erf_inv(odd.astype(default_float()) * 2.0**-24)
 
 
-@jax.jit  # XLA inlines it; this only saves tracing it again
+@compiled()  # XLA inlines it; this only saves tracing it again
 def threefry(seed: Any, first: Any, second: Any) -> tuple[jax.Array, jax.Array]:
     schedule = seed[0], seed[1], seed[0] ^ seed[1] ^ np.uint32(0x1BD11BDA)
     a, b = jnp.broadcast_arrays(first + schedule[0], second + schedule[1])

@@ -19,6 +19,8 @@ MOST_DRAWS = 10**7
 MOST_VALUES = 2**28
 """The limit on the entries of an array that swjax is asked to make."""
 
+_RAW_KEYS = {(1,): "philox2x32", (2,): "threefry2x32", (4,): "rbg"}
+
 
 def require(holds: Any, message: str) -> Any:
     """Raise an error unless ``holds``. A traced condition is returned, to mark a result invalid."""
@@ -31,11 +33,19 @@ def check_key(key: Any) -> jax.Array:
     """Return ``key`` if it is one key from ``jax.random.key`` or ``jax.random.PRNGKey``."""
     if isinstance(key, jax.Array | np.ndarray):
         typed = jnp.issubdtype(key.dtype, jax.dtypes.prng_key)
-        if typed or (key.dtype == np.uint32 and key.shape[-1:] in [(2,), (4,)]):
+        if typed or (key.dtype == np.uint32 and key.shape[-1:] in _RAW_KEYS):
             if key.ndim == (0 if typed else 1):
-                return key if typed else jax.random.wrap_key_data(jnp.asarray(key))  # type: ignore[return-value]
+                return key if typed else _wrap_key(key)  # type: ignore[return-value]
             raise ValueError(f"key must be one key, not shape {key.shape}; use jax.vmap for many.")
     raise ValueError(f"key must be a PRNG key such as jax.random.key(0), not {type(key).__name__}.")
+
+
+def _wrap_key(words: Any) -> jax.Array:
+    """A raw key does not name its kind. It is of JAX's default one, or else its length tells."""
+    try:
+        return jax.random.wrap_key_data(words)
+    except TypeError:
+        return jax.random.wrap_key_data(words, impl=_RAW_KEYS[words.shape])
 
 
 def check_count(name: str, value: Any, minimum: int = 1, maximum: int = MOST_DRAWS) -> int:

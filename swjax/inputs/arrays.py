@@ -66,7 +66,7 @@ def read_stored(name: str, data: Any) -> Any:
             raise ValueError(f"{name} is ragged or not numeric: {error}") from None
     if isinstance(data, jax.Array):
         _require_real(name, data.dtype)
-        return _unshard(data) if is_traced(data) else np.asarray(data)
+        return data if is_traced(data) else np.asarray(data)
     array = as_host_array(name, data)
     if array.dtype.kind == "O":
         return _read_objects(name, array)
@@ -169,11 +169,3 @@ def _is_real(dtype: Any) -> bool:
     return not jnp.issubdtype(dtype, np.timedelta64) and any(
         jnp.issubdtype(dtype, kind) for kind in (jnp.floating, jnp.integer, jnp.bool_)
     )
-
-
-def _unshard(array: jax.Array) -> jax.Array:
-    """Sorting needs all rows together, which JAX will not arrange on explicit mesh axes."""
-    sharding = jax.typeof(array).sharding
-    if any(sharding.spec):
-        return jax.sharding.reshard(array, sharding.update(spec=jax.sharding.PartitionSpec()))
-    return array

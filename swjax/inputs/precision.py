@@ -1,7 +1,7 @@
 """Decide, from the data alone, which float type can tell them apart, and compute in it."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -9,10 +9,11 @@ import jax
 import jax.experimental
 import jax.numpy as jnp
 import numpy as np
-from jax.ad_checkpoint import checkpoint_name
 
 from swjax.numerics import default_float, float_bits, is_traced, matmul, namespace, numpy_or_jit
+from swjax.sharding import to_host
 from swjax.sorting import sort_with_order
+from swjax.tracing import is_plain
 
 # Rounding may reach this share of the detail that a statistic has to see.
 _BLUR = 2.5e-4
@@ -101,12 +102,6 @@ def are_too_close(dtype: Any, profile: Profile, in_x: np.ndarray, in_y: np.ndarr
     return bool(0 < distance * _BLUR < 2 * np.finfo(dtype).eps * np.abs(values).mean())
 
 
-def is_plain(*values: Any) -> bool:
-    """Whether a call runs now: nothing is traced, and no caller's ``jit`` is recording it."""
-    # Naming a value is the cheapest operation that a `jit` would record.
-    return not is_traced(values, checkpoint_name(np.int32(0), "probe"))
-
-
 @contextmanager
 def working_in(dtype: Any) -> Iterator[None]:
     """Compute in ``dtype``. Float64 that the user did not ask for goes to the CPU, as a TPU has
@@ -114,20 +109,26 @@ def working_in(dtype: Any) -> Iterator[None]:
     if dtype == default_float():
         yield
     else:
-        with _enable_x64(True), jax.default_device(jax.local_devices(backend="cpu")[0]):
+        with _enable_x64(True), jax.default_device(_device_for_float64()):
             yield
+
+
+def _device_for_float64() -> jax.Device:
+    """The CPU, or a GPU where ``JAX_PLATFORMS`` leaves the CPU out."""
+    for backend in "cpu", "gpu":
+        with suppress(RuntimeError):
+            return jax.local_devices(backend=backend)[0]
+    raise ValueError(
+        "These data need float64, which only a CPU or a GPU has, but JAX_PLATFORMS leaves both "
+        f"out. Add the CPU, as in JAX_PLATFORMS={jax.default_backend()},cpu."
+    )
 
 
 def on_host(tree: Any) -> Any:
     """In a plain call, arrays as NumPy's, and keys as keys that follow the default device."""
 
     def fetch(leaf: Any) -> Any:
-        if not isinstance(leaf, jax.Array) or is_traced(leaf):
-            return leaf
-        if not isinstance(leaf.dtype, np.dtype):  # a key
-            words: Any = np.asarray(jax.random.key_data(leaf))
-            return jax.random.wrap_key_data(words, impl=jax.random.key_impl(leaf))
-        return np.asarray(leaf)
+        return to_host(leaf) if isinstance(leaf, jax.Array) and not is_traced(leaf) else leaf
 
     return jax.tree.map(fetch, tree) if is_plain() else tree
 

@@ -1,12 +1,12 @@
 """The compiled steps of the engine. Sizes are traced, so a size class shares them."""
 
-from functools import partial
 from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from swjax.compilation import compiled
 from swjax.labels import Labels, take
 from swjax.numerics import namespace, numpy_or_jit
 from swjax.permutation.draws import draw_splits, list_splits, random_order
@@ -63,7 +63,7 @@ def roles_in(layout: Layout) -> Roles:
     )
 
 
-@jax.jit
+@compiled()
 def shuffle_order(key: jax.Array, real: jax.Array, rank: Any = None) -> jax.Array:
     """The real rows in random order, and then the others.
 
@@ -73,7 +73,7 @@ def shuffle_order(key: jax.Array, real: jax.Array, rank: Any = None) -> jax.Arra
     return random_order(private_key(key, Purpose.SHUFFLE), ~real, rank)
 
 
-@partial(jax.jit, static_argnames="statistic")
+@compiled("statistic")
 def prepare(
     key: jax.Array,
     rows: Any,
@@ -104,10 +104,10 @@ def evaluate(state: Any, source: Source, first: Any, batching: Batching) -> Eval
     return _scaled(batching.statistic.evaluate(state, labels), labels, source, batching)
 
 
-evaluate_now = jax.jit(evaluate, static_argnames="batching", compiler_options=_WIDEST_VECTORS)
+evaluate_now = compiled("batching", options=_WIDEST_VECTORS)(evaluate)
 
 
-@partial(jax.jit, static_argnames="batching")
+@compiled("batching")
 def begin(state: Any, source: Source, first: Any, batching: Batching) -> tuple[Labels, Any]:
     """With ``add`` and ``finish``, ``evaluate`` in steps."""
     labels, statistic = draw(source, first, batching), cast(SummedStatistic, batching.statistic)
@@ -133,14 +133,14 @@ def draw(source: Source, first: Any, batching: Batching) -> Labels:
     return labels._replace(n=n, m=total - n)
 
 
-@partial(jax.jit, static_argnames="statistic", compiler_options=_WIDEST_VECTORS)
+@compiled("statistic", options=_WIDEST_VECTORS)
 def add(
     state: Any, labels: Labels, sums: Any, start: Any, stop: Any, statistic: SummedStatistic
 ) -> Any:
     return statistic.add(state, labels, sums, start, stop)
 
 
-@partial(jax.jit, static_argnames="batching")
+@compiled("batching")
 def finish(state: Any, source: Source, labels: Labels, sums: Any, batching: Batching) -> Evaluation:
     statistic = cast(SummedStatistic, batching.statistic)
     return _scaled(statistic.finish(state, labels, sums), labels, source, batching)

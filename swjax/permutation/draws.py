@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from swjax.compilation import compiled
 from swjax.inputs import check_count, check_key, check_size
 from swjax.labels import WORD, Labels, num_words
 from swjax.numerics import multiply_divmod, standard_promotion
@@ -42,7 +43,7 @@ def random_labels(key: jax.Array, num: int, n: int, m: int) -> jax.Array:
     return _random_labels(check_key(key), num, n, m)
 
 
-@partial(jax.jit, static_argnums=(1, 2, 3))
+@compiled("num", "n", "m")
 def _random_labels(key: jax.Array, num: int, n: int, m: int) -> jax.Array:
     rows = jnp.arange(WORD * num_words(n + m))
     layout, numbers = lay_out(rows < n, rows < n + m), jnp.arange(1, num + 1, dtype=np.int32)

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.sharding import Mesh
 
 from swjax.batching import call_budget
-from swjax.devices import entered, replicate
+from swjax.compilation import compiled
+from swjax.devices import Devices, entered, replicate
 from swjax.inputs import as_result, on_host, require, working_in
 from swjax.numerics import default_float, even_share, is_traced, namespace
 from swjax.permutation import batches
@@ -58,7 +58,7 @@ def run(
     *,
     restore: Callable[[Any], Any] = lambda values: values,
     strained: Any = False,
-    mesh: Mesh | None = None,
+    mesh: Devices | None = None,
 ) -> Outcome:
     """Compare the observed statistic with those of the plan's other splits.
 
@@ -172,7 +172,7 @@ def _loop_traced(
     return _compiled_loop(state, source, stop_after, batching, total)
 
 
-@partial(jax.jit, static_argnames=("batching", "total"))
+@compiled("batching", "total")
 def _compiled_loop(
     state: Any, source: Source, stop_after: Any, batching: Batching, total: int
 ) -> Evaluation:

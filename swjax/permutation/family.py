@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from swjax.batching import call_budget
+from swjax.compilation import compiled
 from swjax.labels import Labels
 from swjax.numerics import default_float, namespace
 from swjax.permutation import batches
@@ -83,7 +84,7 @@ def run_family(plan: Plan, family: Family, rows: Any, owners: np.ndarray) -> tup
     )
 
 
-@partial(jax.jit, static_argnames="batching")
+@compiled("batching")
 def _advance(
     state: Any,
     source: Source,

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax.sharding import Mesh
 
+from swjax.compilation import compiled
 from swjax.devices import check_mesh
 from swjax.effects.interval import wilson_interval
 from swjax.inputs import check_count, check_fixed_probability, check_function, check_key
@@ -132,7 +133,7 @@ def check_trial(sample: Sampler, test: Test, n: int, alpha: float | None) -> Tri
     )
 
 
-@jax.jit
+@compiled()
 def _summarise(pvalues: jax.Array, rejects: jax.Array) -> RateResult:
     count, total = rejects.sum(), len(rejects)
     # XLA divides by multiplying, and total * (1 / total) can miss 1.

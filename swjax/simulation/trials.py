@@ -1,7 +1,6 @@
 """Run independent trials in batches of bounded memory. Trial ``i`` depends on the key and ``i``."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -9,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
 
-from swjax.devices import entered, map_over_devices, replicate, runs_on_cpu
+from swjax.compilation import compiled
+from swjax.devices import Devices, entered, map_over_devices, replicate, runs_on_cpu
 from swjax.footprint import footprint
 from swjax.inputs import MOST_VALUES, is_plain, require
 from swjax.numerics import default_float, is_traced, namespace
@@ -38,7 +38,7 @@ class Trial(NamedTuple):
 
 
 def run_trials(
-    key: jax.Array, trial: Trial, numbers: range, batch_size: int | None, mesh: Mesh | None
+    key: jax.Array, trial: Trial, numbers: range, batch_size: int | None, mesh: Devices | None
 ) -> Outcomes:
     """The outcomes of these trials, each compiled as a whole. A concrete NaN raises an error."""
     count, devices = len(numbers), 1 if mesh is None else mesh.size
@@ -83,8 +83,8 @@ def run_trials_plainly(key: jax.Array, trial: Trial, numbers: range) -> Outcomes
     return pvalues, rejects
 
 
-@partial(jax.jit, static_argnames=("trial", "mesh"))
-def _run_batch(key: jax.Array, batch: jax.Array, trial: Trial, mesh: Mesh | None) -> Outcomes:
+@compiled("trial", "mesh")
+def _run_batch(key: jax.Array, batch: jax.Array, trial: Trial, mesh: Devices | None) -> Outcomes:
     def run(numbers: jax.Array, key: jax.Array) -> Outcomes:
         if len(numbers) == 1:  # vmap would slow the test's own loops for nothing
             return jax.tree.map(jnp.atleast_1d, _run_one(key, numbers[0], trial))
@@ -94,7 +94,7 @@ def _run_batch(key: jax.Array, batch: jax.Array, trial: Trial, mesh: Mesh | None
     return jax.tree.map(jnp.ravel, outcomes)
 
 
-@partial(jax.jit, static_argnames="trial")
+@compiled("trial")
 def _run_one(key: jax.Array, number: jax.Array, trial: Trial) -> Outcomes:
     try:
         return _test(trial, *_draw(key, number, trial))
@@ -134,7 +134,7 @@ def _draw(key: jax.Array, number: jax.Array, trial: Trial) -> tuple[jax.Array, A
     return test_key, drawn
 
 
-_draw_compiled = jax.jit(_draw, static_argnames="trial")
+_draw_compiled = compiled("trial")(_draw)
 
 
 def _no_test(key: jax.Array, x: Any, y: Any, design: Any = None) -> float:
@@ -173,11 +173,11 @@ def _can_reach(alpha: float, result: Any) -> Any:
 
 
 def _size_batch(
-    key: jax.Array, trial: Trial, mesh: Mesh | None, wanted: int | None, most: int
+    key: jax.Array, trial: Trial, mesh: Devices | None, wanted: int | None, most: int
 ) -> int:
     """Size a batch from the largest array in one trial, and refuse one that no memory holds."""
     largest, _, matrices = footprint(lambda key: _run_one(key, np.uint32(0), trial), key)
-    on_cpu = runs_on_cpu() if mesh is None else mesh.devices.flat[0].platform == "cpu"
+    on_cpu = mesh.devices.flat[0].platform == "cpu" if isinstance(mesh, Mesh) else runs_on_cpu()
     budget = _CPU_BATCH_BYTES if on_cpu else _ACCELERATOR_BATCH_BYTES
     longest = 1 if on_cpu and matrices else _LARGEST_BATCH  # see `unbatched_on_cpu`
     size = min(wanted or min(max(1, budget // largest), longest), most)

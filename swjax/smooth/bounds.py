@@ -13,6 +13,7 @@ import numpy as np
 from jax.scipy.special import ndtr
 from jax.typing import ArrayLike
 
+from swjax.compilation import compiled
 from swjax.directions import slices_of
 from swjax.inputs import (
     Data,
@@ -83,7 +84,7 @@ def smooth_w1_bounds(key: jax.Array, x: Data, y: Data, sigma: ArrayLike) -> Smoo
     return as_result(SmoothBounds(*pool.restore(limits)))
 
 
-@jax.jit
+@compiled()
 def _bounds(key: jax.Array, x: Cloud, y: Cloud, blocks: list[Blocks]) -> jax.Array:
     x, y = jax.lax.stop_gradient((x, y))
     lower_key, upper_key = jax.random.split(private_key(key, Purpose.NOISE))

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from swjax.compilation import compiled
 from swjax.inputs import Data, Pair, Pool, as_result, check_positive, is_plain, on_host, working_in
 from swjax.numerics import standard_promotion
 from swjax.smooth.cloud import Cloud, is_blurred, pool_cloud, read_pair
@@ -70,7 +71,7 @@ def are_identical(pair: Pair) -> Any:
     return (x == y).all() if len(x) == len(y) else np.False_
 
 
-@partial(jax.jit, static_argnames="shape")
+@compiled("shape")
 def _distance(
     cloud: Cloud, in_x: jax.Array, identical: jax.Array, strained: jax.Array, shape: Shape
 ) -> jax.Array:

@@ -1,13 +1,13 @@
 """The two-sample test whose statistic is W1σ."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, NamedTuple, cast
 
 import jax
 import numpy as np
 from jax.typing import ArrayLike
 
+from swjax.compilation import compiled
 from swjax.inputs import (
     Data,
     Pool,
@@ -174,7 +174,7 @@ def _permutation_shape(pool: Pool, resolution: Any) -> Shape | None:
     return None if cells is None else fixed_shape(cells, pool.dim, len(pool.rows))
 
 
-@partial(jax.jit, static_argnames="shape")
+@compiled("shape")
 def _fits(key: jax.Array, cloud: Cloud, shape: Shape) -> jax.Array:
     # Row order carries the labels, and the choice of axes breaks ties by it.
     order = shuffle_order(key, cloud.real)

@@ -6,12 +6,11 @@ the error of that one gap. That is far less than the norm of the error, which is
 error of any.
 """
 
-from functools import partial
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from swjax.compilation import compiled
 from swjax.numerics import matmul
 from swjax.randomness import Purpose, private_key, random_normal
 from swjax.smooth.cloud import Cloud
@@ -22,7 +21,7 @@ from swjax.smooth.weights import contrast_of
 _POWER_STEPS = 3
 
 
-@partial(jax.jit, static_argnames="shape")
+@compiled("shape")
 def stand_in_potentials(key: jax.Array, cloud: Cloud, in_x: jax.Array, shape: Shape) -> jax.Array:
     """(2, N) values at the rows of two functions that stand in for the populations' best one.
 

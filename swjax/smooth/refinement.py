@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
+from swjax.compilation import compiled
 from swjax.inputs import check_count, working_in
 from swjax.numerics import norm
 from swjax.smooth.cloud import Cloud
@@ -104,7 +105,7 @@ def fixed_shape(resolution: int | Shape | None, rank: int, num_points: int) -> S
     return (min(shape[0], most_cells(num_points)),) if len(shape) == 1 else shape
 
 
-@jax.jit
+@compiled()
 def _survey(cloud: Cloud) -> tuple[Any, jax.Array, jax.Array, jax.Array]:
     """The spans in both frames, the mean distance that each rank drops, and the data's size."""
     given, fitted, left_out = find_frames(cloud, min(cloud.rows.shape[1], MAX_DIM))

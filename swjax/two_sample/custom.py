@@ -22,6 +22,7 @@ from swjax.permutation.design import Design
 from swjax.permutation.engine import run
 from swjax.permutation.plan import plan_test
 from swjax.permutation.statistic import Evaluation, Shuffled, Statistic
+from swjax.programs import fingerprint
 
 _LARGEST_OFFSET = 16  # in ranges; beyond it float32 has too few digits left for the differences
 
@@ -91,12 +92,12 @@ class OwnStatistic(Statistic):
     """The user's function under ``vmap``, so a batch shares whatever ignores the labels.
 
     Attributes:
-        text: The recorded program, in print. A function that reads a changed global prints
-            differently, and so is compiled again.
+        fingerprint: Of the recorded program. A function that reads a changed global has another,
+            and so is compiled again.
     """
 
     function: Callable
-    text: str
+    fingerprint: str
     program: Any = field(compare=False)
 
     def prepare(self, key: jax.Array, pooled: Shuffled, settings: Any) -> _State:
@@ -162,7 +163,9 @@ def _record(
         raise
     (value,) = recorded.out_avals
     require(value.size == 1, f"statistic must return one number, not shape {value.shape}.")
-    return OwnStatistic(function, str(recorded.jaxpr), recorded.jaxpr), list(recorded.consts)
+    return OwnStatistic(function, fingerprint(recorded.jaxpr), recorded.jaxpr), list(
+        recorded.consts
+    )
 
 
 @lru_cache(maxsize=64)

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import optax
 from jax.typing import ArrayLike
 
+from swjax.compilation import compiled
 from swjax.devices import unbatched_on_cpu
 from swjax.directions import orthogonal_directions
 from swjax.inputs import (
@@ -118,7 +119,7 @@ def _room_for(plan: Plan, seats: Any) -> int:
     return plan.capacity if unknown else capacity_for(int(seats.sum()), plan.plain)
 
 
-@partial(jax.jit, static_argnames=("rank", "room"))
+@compiled("rank", "room")
 def _fit_and_project(
     key: jax.Array, rows: jax.Array, layout: Layout, seats: Seats, rank: int, room: tuple[int, ...]
 ) -> tuple[jax.Array, Layout]:

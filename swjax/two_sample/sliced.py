@@ -10,7 +10,7 @@ import numpy as np
 from jax.sharding import Mesh
 from jax.typing import ArrayLike
 
-from swjax.devices import check_mesh, map_over_devices
+from swjax.devices import Devices, check_mesh, map_over_devices
 from swjax.directions import MOST_DIRECTIONS, check_directions
 from swjax.inputs import Data, Pool, check_count, check_exponent
 from swjax.labels import Labels
@@ -67,7 +67,7 @@ def sw_test(
         >>> swjax.sw_test(jax.random.key(0), range(20), range(100, 120), num_permutations=99)
         TwoSampleResult(statistic=1e+04, pvalue=0.01, reject=True, ...)
     """
-    p, mesh = check_exponent(p), check_mesh(mesh)
+    p, devices = check_exponent(p), check_mesh(mesh)
     plan = plan_test(key, x, y, design, alpha, num_permutations, stop_after, others=directions)
     pool = plan.pool(power=p)
     if directions is None:
@@ -78,14 +78,14 @@ def sw_test(
         if num_projections not in (None, count):
             raise ValueError(f"num_projections is {num_projections}, but directions has {count}.")
     if pool.rows.dtype != default_float():
-        mesh = None  # the gate chose float64, which runs on the CPU
+        devices = None  # the gate chose float64, which runs on the CPU
 
-    share = -(-most // (1 if mesh is None else mesh.size))
+    share = -(-most // (1 if devices is None else devices.size))
     varies = directions is None and num_projections is None and most > FEWEST_PROJECTIONS
     # Where no other platform can be meant, naming it saves tracing the kernel for both.
     tuning = CPU if plan.plain and jax.default_backend() == "cpu" else None
     kernel = Kernel(p, plan.equal_sizes and p != 1, share, tuning, varies)
-    statistic = SlicedDistance(kernel, pool.dim, mesh)
+    statistic = SlicedDistance(kernel, pool.dim, devices)
     return run_test(
         plan,
         statistic,
@@ -93,7 +93,7 @@ def sw_test(
         (directions, namespace(count).int32(count)),
         restore=partial(cost_in_user_units, pool, p),
         strained=pool.strained,
-        mesh=mesh,
+        mesh=devices,
     )
 
 
@@ -122,7 +122,7 @@ class SlicedDistance(SummedStatistic):
 
     kernel: Kernel
     dim: int
-    mesh: Mesh | None
+    mesh: Devices | None
     degree = 1.0
     ignores_order = True
 

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from swjax.compilation import compiled
 from swjax.directions import MOST_DIRECTIONS, check_directions, directions_at, slices_of
 from swjax.inputs import (
     Data,
@@ -196,7 +197,7 @@ def _sliced_cost(
     return _unless_blurred(_ScaledCost(mean, longest), pool, source, p)
 
 
-@partial(jax.jit, static_argnames=("num", "p"))
+@compiled("num", "p")
 def _over_directions(
     samples: list[jax.Array],
     sizes: jax.Array,

@@ -14,6 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from swjax.compilation import compiled
 from swjax.labels import WORD, Labels, count_ones, take
 from swjax.numerics import absolute_power, multiply_divmod, norm
 from swjax.wasserstein.windows import (
@@ -179,7 +180,7 @@ def _whole_times(mass: jax.Array, unit: jax.Array) -> jax.Array:
     return guess - (guess * unit > mass)
 
 
-@jax.jit
+@compiled()
 def _drop(window: jax.Array, count: jax.Array) -> jax.Array:
     """The window without its lowest ``count`` set bits."""
     for k in range(_REACH):

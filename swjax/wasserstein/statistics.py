@@ -1,12 +1,12 @@
 """The sliced cost under splits that the user chooses."""
 
-from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from swjax.compilation import compiled
 from swjax.directions import check_directions
 from swjax.inputs import (
     Data,
@@ -65,7 +65,7 @@ def cost_in_user_units(pool: Pool, p: float, distances: Any) -> Any:
         return absolute_power(pool.restore(distances), p)
 
 
-@partial(jax.jit, static_argnames="kernel")
+@compiled("kernel")
 def _distances(kernel: Kernel, pool: Pool, directions: jax.Array, words: jax.Array) -> jax.Array:
     units, numbers = jnp.arange(len(pool.rows)), jnp.arange(words.shape[1])
     labels = Labels(words, units, pool.real, pool.n[None], pool.m[None], numbers)

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from swjax.compilation import compiled
 from swjax.labels import WORD, count_ones, take
 
 OFFSETS_IN_WORD = 6  # a place within a window takes five bits
@@ -16,7 +17,7 @@ def lane_index(lanes: jax.Array, axis: int) -> jax.Array:
     return jax.lax.broadcasted_iota(np.uint32, lanes.shape, axis)
 
 
-@jax.jit
+@compiled()
 def window_at(words: jax.Array, position: jax.Array) -> jax.Array:
     """The 32 labels from ``position`` on."""
     index, shift = position >> 5, position & 31
@@ -24,7 +25,7 @@ def window_at(words: jax.Array, position: jax.Array) -> jax.Array:
     return (_word_at(words, index) >> shift) | ((_word_at(words, index + 1) << 1) << (31 - shift))
 
 
-@jax.jit
+@compiled()
 def with_offset(offsets: jax.Array, window: jax.Array, slot: int) -> jax.Array:
     """``offsets`` with the place of the window's lowest set bit in its five-bit ``slot``."""
     # A float's exponent gives the place. With no bit left it gives 1, which is harmless.
@@ -33,7 +34,7 @@ def with_offset(offsets: jax.Array, window: jax.Array, slot: int) -> jax.Array:
     return offsets | (place << jnp.uint32(5 * slot))
 
 
-@jax.jit
+@compiled()
 def values_at(flat: jax.Array, start: jax.Array, offsets: jax.Array) -> list[jax.Array]:
     return [take(flat, start + ((offsets >> 5 * slot) & 31)) for slot in range(OFFSETS_IN_WORD)]
 

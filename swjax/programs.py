@@ -1,0 +1,33 @@
+"""Look inside the program that JAX records for a user's function."""
+
+import hashlib
+from collections.abc import Iterator
+
+import jax
+import numpy as np
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal
+
+
+def inner_programs(equation: JaxprEqn) -> list[Jaxpr | ClosedJaxpr]:
+    """The bodies of a loop, the branches of a condition, or the function that a ``jit`` calls."""
+    values = jax.tree.leaves(list(equation.params.values()))
+    return [value for value in values if isinstance(value, Jaxpr | ClosedJaxpr)]
+
+
+def fingerprint(program: Jaxpr) -> str:
+    """A digest of the program, with the arrays that are built into it and that print leaves out."""
+    digest = hashlib.sha256(str(program).encode())
+    for value in _built_in_values(program):
+        if isinstance(value, jax.Array) and not isinstance(value.dtype, np.dtype):
+            value = jax.random.key_data(value)
+        digest.update(np.asarray(value).tobytes())
+    return digest.hexdigest()
+
+
+def _built_in_values(program: Jaxpr) -> Iterator[object]:
+    for equation in program.eqns:
+        yield from (atom.val for atom in equation.invars if isinstance(atom, Literal))
+        for inner in inner_programs(equation):
+            yield from getattr(inner, "consts", ())
+            yield from _built_in_values(getattr(inner, "jaxpr", inner))
+    yield from (atom.val for atom in program.outvars if isinstance(atom, Literal))
