@@ -109,8 +109,10 @@ def _type_of(array: Any) -> jax.Array:
 
 
 def _retyped(array: Any, old: Any, new: Any) -> Any:
-    parts = "shape", "dtype", "weak_type", "sharding"
-    return new.update(**{part: getattr(array, part) for part in parts})
+    sharding = new.sharding.update(spec=array.sharding.spec)
+    return new.update(
+        shape=array.shape, dtype=array.dtype, weak_type=array.weak_type, sharding=sharding
+    )
 
 
 def _retype_transposed(cotangent: Any, array: Any, old: jax.Array, new: jax.Array) -> list:

@@ -15,12 +15,35 @@ def sort_with_order(slices: Any) -> tuple[Any, Any]:
     if not is_traced(slices):
         order: Any = np.argsort(slices)
         return np.take_along_axis(slices, order, axis=-1), order
-    # On a CPU, XLA sorts the floats' bits as integers three times as fast as the floats.
-    bits = float_bits(slices)
-    keys = jnp.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits)
+    keys = _in_integer_order(float_bits(slices))
     positions = jax.lax.broadcasted_iota(np.int32, slices.shape, slices.ndim - 1)
     order = jax.lax.sort((keys, positions), num_keys=1, is_stable=False)[1]
-    return jnp.take_along_axis(slices, order, axis=-1, mode="promise_in_bounds"), order
+    return _permuted(slices, order), order
+
+
+@jax.custom_jvp
+def sort_values(slices: jax.Array) -> jax.Array:
+    """The last axis sorted. Only a derivative needs the order, which takes longer to find."""
+    keys = jax.lax.sort(_in_integer_order(float_bits(slices)), is_stable=False)
+    return _in_integer_order(keys).view(slices.dtype)
+
+
+@sort_values.defjvp
+def _sort_values_jvp(primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
+    values, order = sort_with_order(jnp.asarray(primals[0]))
+    return values, _permuted(tangents[0], order)
+
+
+def _in_integer_order(bits: jax.Array) -> jax.Array:
+    """From floats' bits to integers in the floats' order, and back.
+
+    On a CPU, XLA sorts those three times as fast as the floats.
+    """
+    return jnp.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits)
+
+
+def _permuted(values: jax.Array, order: jax.Array) -> jax.Array:
+    return jnp.take_along_axis(values, order, axis=-1, mode="promise_in_bounds")
 
 
 def unsort(values: Any, order: Any) -> Any:

@@ -125,21 +125,13 @@ def _scale(rows: Any) -> tuple[Any, Any, Any]:
     return scaled, exponent, ((rows != 0).any(axis=1) & (scaled == 0).all(axis=1)).any()
 
 
-def pool_samples(
-    x: Data,
-    y: Data,
-    *others: Any,
-    names: tuple[str, str] = ("x", "y"),
-    power: float = 1,
-    dtype: Any = None,
-) -> tuple[Pool, tuple | None]:
-    """The whole gate for a distance: the pool, and the features' names.
+def pool_samples(x: Data, y: Data, *others: Any, power: float) -> tuple[Pool, tuple | None]:
+    """The whole gate for distances between splits: the pool, and the features' names.
 
     Args:
         others: The call's other arguments that may be traced.
-        names: What to call the samples in an error.
-        power, dtype: As for ``pool_pair``.
+        power: As for ``pool_pair``.
     """
-    pair = pair_samples(read_samples(dict(zip(names, (x, y), strict=True))), names)
+    pair = pair_samples(read_samples({"x": x, "y": y}))
     plain = is_plain(pair.rows, others)
-    return pool_pair(pair, plain=plain, power=power, dtype=dtype, for_distance=True), pair.names
+    return pool_pair(pair, plain=plain, power=power, for_distance=True), pair.names

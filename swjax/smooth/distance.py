@@ -26,7 +26,8 @@ def smooth_w1(
     """W1 between two samples, after each is convolved with N(0, σ²I).
 
     The result is within 0.05% for data that span one dimension, 1% for two or three, and 3%
-    for four or five. It is differentiable in ``x``, ``y`` and ``sigma``.
+    for four or five. It is differentiable in ``x``, ``y`` and ``sigma``. In a traced call, a
+    distance under σ is within that share of σ, so that it stays finite as a loss converges.
 
     Args:
         x, y: (n, d) and (m, d) samples.
@@ -51,16 +52,19 @@ def smooth_w1(
     pair, sigma = read_pair(x, y), check_positive("sigma", sigma)
     plain = is_plain(pair.rows, sigma)
     pool, cloud = pool_cloud(pair, sigma, plain=plain, for_distance=True)
-    return as_result(pool.restore(distance_of(pair, pool, cloud, resolution, plain)))
+    distance = distance_of(pair, pool, cloud, resolution, plain, as_loss=not plain)
+    return as_result(pool.restore(distance))
 
 
-def distance_of(pair: Pair, pool: Pool, cloud: Cloud, resolution: Any, plain: bool) -> Any:
-    """``smooth_w1`` in normalised units."""
+def distance_of(
+    pair: Pair, pool: Pool, cloud: Cloud, resolution: Any, plain: bool, as_loss: bool = False
+) -> Any:
+    """``smooth_w1`` in normalised units. A loss may have an absolute error where it is small."""
     check_resolution(resolution, pool.dim)
     identical = are_identical(pair)
     if plain and identical:
         return np.zeros((), pool.rows.dtype)
-    compute = partial(_distance, cloud, pool.in_x, identical, pool.strained)
+    compute = partial(_distance, cloud, pool.in_x, identical, pool.strained, as_loss)
     with working_in(pool.rows.dtype):
         return on_host(refine(compute, cloud, resolution, plain=plain))
 
@@ -71,9 +75,14 @@ def are_identical(pair: Pair) -> Any:
     return (x == y).all() if len(x) == len(y) else np.False_
 
 
-@compiled("shape")
+@compiled("as_loss", "shape")
 def _distance(
-    cloud: Cloud, in_x: jax.Array, identical: jax.Array, strained: jax.Array, shape: Shape
+    cloud: Cloud,
+    in_x: jax.Array,
+    identical: jax.Array,
+    strained: jax.Array,
+    as_loss: bool,
+    shape: Shape,
 ) -> jax.Array:
     # Identical samples go to one point, which any grid holds.
     solver = lay_out(cloud._replace(rows=cloud.rows * ~identical), shape)
@@ -81,7 +90,15 @@ def _distance(
     contrast = contrast_of(in_x.sum(), in_y.sum())
     estimate = solver.norm(contrast.weights(in_x, in_y))
     distance = estimate.value / contrast.total
-    blurred = is_blurred(distance, TOLERANCE[len(shape)], cloud, strained) & ~identical
+    # Samples that nearly coincide differ in fine detail alone, which no fixed grid resolves.
+    scale = jnp.maximum(distance, jnp.minimum(cloud.sigma, _spread(cloud))) if as_loss else distance
+    accurate = is_accurate(estimate._replace(value=scale * contrast.total), shape)
+    blurred = is_blurred(scale, TOLERANCE[len(shape)], cloud, strained) & ~identical
     # A product, on a path from every input, so that a refused value has a NaN gradient too.
     distance += 0 * (cloud.sigma + cloud.rows.sum())
-    return distance * jnp.where(solver.fits & is_accurate(estimate, shape) & ~blurred, 1, jnp.nan)
+    return distance * jnp.where(solver.fits & accurate & ~blurred, 1, jnp.nan)
+
+
+def _spread(cloud: Cloud) -> jax.Array:
+    """The rows' mean distance from their mean."""
+    return cloud._replace(rows=cloud.rows - cloud.mean(cloud.rows.T)).mean_length()

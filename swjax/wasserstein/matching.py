@@ -2,17 +2,26 @@
 
 from typing import Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
-from swjax.numerics import namespace, numpy_or_jit
+from swjax.numerics import float_bits, namespace, numpy_or_jit
 
 
 class Matching(NamedTuple):
-    """The pieces on which two quantile functions are constant: a rank in each, and a mass."""
+    """The pieces on which two quantile functions are constant: a rank in each, and a mass.
+
+    The ranks are None where piece i is the i-th value of both.
+    """
 
     first: Any
     second: Any
     mass: Any
+
+    def moves(self, u: Any, v: Any) -> Any:
+        """How far each piece moves, between values that are sorted along the last axis."""
+        return u - v if self.first is None else u[..., self.first] - v[..., self.second]
 
 
 def match_uniform(n: int, m: int) -> Matching:
@@ -41,13 +50,20 @@ def _match_half(u_weights: Any, v_weights: Any) -> Matching:
     edges = xp.concatenate(
         [running / running[-1] for running in map(xp.cumsum, (u_weights, v_weights))]
     )
-    merged = xp.argsort(edges, stable=True)
+    # The edges are in the order of their bits, which sort faster.
+    merged = xp.argsort(float_bits(edges), stable=True)
     # A piece belongs to the first value of each sample whose step has not been passed yet.
     from_u = (merged < len(u_weights)).astype(np.int32)
     passed_u = xp.cumsum(from_u, dtype=np.int32) - from_u
     passed_v = xp.arange(len(edges), dtype=np.int32) - passed_u
+    edges = edges[merged]
+    # Steps of the two samples that only rounding parts are one step. The sliver between them would
+    # cross a whole gap, and so outweigh the true distance between samples that nearly coincide.
+    gaps = xp.diff(edges, prepend=0.0)
+    is_sliver = (from_u != xp.roll(from_u, 1)) & (gaps < 4 * np.finfo(edges.dtype).eps * edges)
+    edges -= xp.where(is_sliver, jax.lax.stop_gradient(gaps) if xp is jnp else gaps, 0)
     return Matching(
         xp.minimum(passed_u, len(u_weights) - 1),
         xp.minimum(passed_v, len(v_weights) - 1),
-        xp.diff(xp.minimum(edges[merged], 0.5), prepend=0.0),
+        xp.diff(xp.minimum(edges, 0.5), prepend=0.0),
     )

@@ -1,5 +1,6 @@
 """The sliced cost under splits that the user chooses."""
 
+from functools import partial
 from typing import Any
 
 import jax
@@ -14,6 +15,7 @@ from swjax.inputs import (
     as_result,
     check_exponent,
     check_size,
+    is_plain,
     pad_rows,
     pool_samples,
     read_array,
@@ -21,8 +23,10 @@ from swjax.inputs import (
 )
 from swjax.labels import Labels, pack
 from swjax.numerics import absolute_power, is_traced, namespace, standard_promotion
-from swjax.wasserstein.distances import is_blurred
 from swjax.wasserstein.kernel import Kernel, sliced_norms
+from swjax.wasserstein.matching import Matching, match_uniform
+from swjax.wasserstein.measures import restore_power
+from swjax.wasserstein.slicing import Problem, sliced_distance
 
 
 @standard_promotion
@@ -49,14 +53,16 @@ def permutation_statistics(
     p = check_exponent(p)
     pool, names = pool_samples(x, y, directions, labels, power=p)
     directions = check_directions(directions, pool.dim, names).astype(pool.rows.dtype)
-    in_x, valid = _check_labels(labels, int(pool.n), int(pool.m))
-    kernel = Kernel(p, bool(pool.n == pool.m), len(directions))
+    n, m = int(pool.n), int(pool.m)
+    in_x, valid = _check_labels(labels, n, m)
+    kernel = Kernel(p, n == m, len(directions))
+    words = pack(pad_rows(in_x.T, len(pool.rows)))
     with working_in(pool.rows.dtype):
-        distances = _distances(kernel, pool, directions, pack(pad_rows(in_x.T, len(pool.rows))))
-    xp = namespace(distances, valid)
-    distances = xp.asarray(distances)
-    distances = xp.where(is_blurred(distances, pool, directions) | ~valid, xp.nan, distances)
-    return as_result(cost_in_user_units(pool, p, distances))
+        if is_plain(pool, directions, words):
+            distances = _distances(kernel, pool, directions, words)
+        else:
+            distances = _differentiable_distances(kernel, n, m, pool, directions, words, in_x)
+    return as_result(restore_power(distances, pool.exponent, pool.valid & valid, p))
 
 
 def cost_in_user_units(pool: Pool, p: float, distances: Any) -> Any:
@@ -71,6 +77,31 @@ def _distances(kernel: Kernel, pool: Pool, directions: jax.Array, words: jax.Arr
     labels = Labels(words, units, pool.real, pool.n[None], pool.m[None], numbers)
     norms = sliced_norms(kernel, pool.rows, labels, directions, 0, len(directions))
     return norms / len(directions) ** (1 / kernel.p)
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0, 1, 2))
+def _differentiable_distances(
+    kernel: Kernel, n: int, m: int, pool: Pool, directions: Any, words: Any, in_x: Any
+) -> jax.Array:
+    return _distances(kernel, pool, directions, words)
+
+
+@_differentiable_distances.defjvp
+def _distances_jvp(kernel: Kernel, n: int, m: int, primals: tuple, tangents: tuple) -> tuple:
+    """The kernel's loops have no derivative, so for one each split is sorted on its own."""
+    pool, directions, _, in_x = primals
+    first, second, mass = match_uniform(n, m)
+    matching = Matching(first, second, mass.astype(pool.rows.dtype))
+
+    def of_splits(rows: jax.Array, directions: jax.Array) -> jax.Array:
+        def of_split(in_x: jax.Array) -> jax.Array:
+            samples = jnp.split(rows[jnp.argsort(~in_x)], [n])
+            problem = Problem(samples, [np.ones(n), np.ones(m)], matching, directions)
+            return sliced_distance(problem, len(directions), kernel.p)
+
+        return jax.lax.map(jax.checkpoint(of_split), in_x)
+
+    return jax.jvp(of_splits, (pool.rows, directions), (tangents[0].rows, tangents[1]))
 
 
 def _check_labels(labels: Data, n: int, m: int) -> tuple[Any, Any]:

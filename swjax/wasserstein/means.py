@@ -1,0 +1,54 @@
+"""Weighted power means of lengths, whose values and slopes neither overflow nor vanish."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.custom_derivatives import SymbolicZero
+
+from swjax.numerics import absolute_power, namespace
+
+
+def power_mean(moves: Any, mass: Any, p: float) -> Any:
+    """``sum(mass * |moves|**p) ** (1 / p)`` along the last axis. Its slope at 0 is taken as 0."""
+    longest, _, mean = _in_longest_moves(moves, mass, p)
+    return longest * mean ** (1 / p)
+
+
+differentiable_power_mean = jax.custom_jvp(power_mean, nondiff_argnums=(2,))
+
+
+def _power_mean_jvp(p: float, primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
+    """The slope in the moves has no unit, so it is found without the round trip through one."""
+    (moves, mass), (by_moves, by_mass) = primals, tangents
+    longest, ratios, mean = _in_longest_moves(moves, mass, p)
+    change = jnp.zeros_like(ratios)
+    if not isinstance(by_moves, SymbolicZero):
+        change += mass * _signed_power(ratios, p - 1) * by_moves
+    if not isinstance(by_mass, SymbolicZero):
+        change += absolute_power(ratios, p) * (longest[..., None] / p * by_mass)
+    return differentiable_power_mean(moves, mass, p), change.sum(axis=-1) * mean ** (1 / p - 1)
+
+
+differentiable_power_mean.defjvp(_power_mean_jvp, symbolic_zeros=True)
+
+
+def _in_longest_moves(moves: Any, mass: Any, p: float) -> tuple[Any, Any, Any]:
+    """The longest move, the moves in that unit, and the mean of their powers, which is never 0."""
+    xp = namespace(moves, mass)
+    longest = xp.where(mass > 0, abs(moves), 0).max(axis=-1)
+    longest = jax.lax.stop_gradient(longest) if xp is jnp else longest
+    with np.errstate(over="ignore"):
+        ratios = moves / xp.where(longest > 0, longest, 1)[..., None]
+    # A move without mass may be far longer than the others. Keep 0 * inf out of the sums.
+    most = float(np.finfo(moves.dtype).max) ** (0.3 / p)
+    ratios = xp.where(abs(ratios) > most, most * xp.sign(ratios), ratios)
+    mean = xp.sum(mass * absolute_power(ratios, p), axis=-1)
+    return longest, ratios, mean + (mean == 0)
+
+
+def _signed_power(values: jax.Array, power: float) -> jax.Array:
+    if power == 1:
+        return values
+    return jnp.sign(values) * absolute_power(jnp.where(values == 0, 1, values), power)
