@@ -5,20 +5,54 @@ process that runs out of those crashes. JAX frees an executable with the functio
 from, so each signature gets a function of its own, and the least recently used is dropped.
 """
 
+import threading
+from collections import OrderedDict
 from collections.abc import Callable, Hashable, Mapping
-from functools import lru_cache, wraps
+from functools import wraps
 from inspect import signature
 from typing import Any, ParamSpec, TypeVar
 
 import jax
 
+from swjax.programs import count_operations
 from swjax.tracing import is_plain, is_traced
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-MOST_PROGRAMS = 96
-_MOST_TRACES = 1024
+_OPERATIONS_IN_ANY_PROGRAM = 200  # what even the smallest one weighs
+
+
+class Store:
+    """Jitted functions, of which the least recently used go once they weigh over ``capacity``."""
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+        self._entries: OrderedDict[Hashable, tuple[Callable, int]] = OrderedDict()
+        self._weight = 0
+        self._lock = threading.RLock()
+
+    def get(self, key: Hashable) -> Callable | None:
+        with self._lock:
+            entry = self._entries.get(key)
+            if entry is None:
+                return None
+            self._entries.move_to_end(key)
+            return entry[0]
+
+    def put(self, key: Hashable, jitted: Callable, weight: int) -> None:
+        with self._lock:
+            self._weight += weight - self._entries.pop(key, (None, 0))[1]
+            self._entries[key] = jitted, weight
+            while self._weight > self.capacity and len(self._entries) > 1:
+                self._weight -= self._entries.popitem(last=False)[1][1]
+
+
+# A program weighs its operations. On a CPU each takes up to 0.3 mappings and 10 kB, and Linux
+# allows a process 65,530 mappings.
+programs = Store(100_000)
+# A call inside another `jit` leaves only a trace. Those are many, and must not evict programs.
+_traces = Store(1024)
 
 
 def compiled(
@@ -34,28 +68,26 @@ def compiled(
     def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
         names = tuple(signature(function).parameters)
 
-        def jit_anew() -> Callable:
-            twin = wraps(function)(lambda *args, **kwargs: function(*args, **kwargs))
-            return jax.jit(twin, static_argnames=static, compiler_options=dict(options or {}))
-
         @wraps(function)
         def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
             named = dict(zip(names, args, strict=False), **kwargs)
             settings = tuple(named.pop(name, None) for name in static)
             leaves, tree = jax.tree_util.tree_flatten(named)
             types = [(getattr(leaf, "shape", ()), getattr(leaf, "dtype", None)) for leaf in leaves]
-            store = _traces if is_traced(leaves) and not is_plain() else _programs
-            return store(jit_anew, (settings, tree, *types))(*args, **kwargs)
+            store = _traces if is_traced(leaves) and not is_plain() else programs
+            key = function, settings, tree, *types
+            if (jitted := store.get(key)) is not None:
+                return jitted(*args, **kwargs)
+
+            twin = wraps(function)(lambda *args, **kwargs: function(*args, **kwargs))
+            jitted = jax.jit(twin, static_argnames=static, compiler_options=dict(options or {}))
+            result, weight = jitted(*args, **kwargs), 1
+            if store is programs:  # JAX has kept the trace, so this does not trace again
+                traced = jitted.trace(*args, **kwargs)
+                weight = count_operations(traced.jaxpr) + _OPERATIONS_IN_ANY_PROGRAM
+            store.put(key, jitted, weight)
+            return result
 
         return call
 
     return decorate
-
-
-def _entry(jit_anew: Callable[[], Callable], signature: Hashable) -> Callable:
-    return jit_anew()
-
-
-_programs = lru_cache(MOST_PROGRAMS)(_entry)
-# A call inside another `jit` leaves only a trace. Those are many, and must not evict programs.
-_traces = lru_cache(_MOST_TRACES)(_entry)

@@ -1,4 +1,4 @@
-"""Look inside the program that JAX records for a user's function."""
+"""Look inside the program that JAX records for a function."""
 
 import hashlib
 from collections.abc import Iterator
@@ -12,6 +12,13 @@ def inner_programs(equation: JaxprEqn) -> list[Jaxpr | ClosedJaxpr]:
     """The bodies of a loop, the branches of a condition, or the function that a ``jit`` calls."""
     values = jax.tree.leaves(list(equation.params.values()))
     return [value for value in values if isinstance(value, Jaxpr | ClosedJaxpr)]
+
+
+def count_operations(program: Jaxpr | ClosedJaxpr) -> int:
+    """The program's equations, with those of all the programs inside it."""
+    equations = getattr(program, "jaxpr", program).eqns
+    inner = (own for equation in equations for own in inner_programs(equation))
+    return len(equations) + sum(map(count_operations, inner))
 
 
 def fingerprint(program: Jaxpr) -> str:

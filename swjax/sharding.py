@@ -7,40 +7,60 @@ put back on the results, and no other code has to know of them.
 
 import operator
 from collections.abc import Callable
-from functools import partial, reduce
-from typing import Any
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial, reduce, wraps
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Primitive, jaxpr_as_fun
+from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 from jax.sharding import AbstractMesh, AxisType, Mesh, NamedSharding, PartitionSpec
 
 from swjax.nesting import arrays_in, map_arrays
-from swjax.tracing import is_plain, is_traced
+from swjax.tracing import is_plain
 
 _NO_MESH = Mesh(np.empty((), object), ())
 
 
+class _Casts(NamedTuple):
+    """Between the caller's types of array and swjax's, and the context that goes with each."""
+
+    inward: Callable[[jax.Array], jax.Array]
+    outward: Callable[[jax.Array], jax.Array]
+    inner_mesh: AbstractMesh
+    outer_mesh: AbstractMesh
+
+
 def call_unsharded(function: Callable, args: tuple, kwargs: dict[str, Any]) -> Any:
     """``function(*args, **kwargs)``, whatever mesh is in force or the arguments lie on."""
-    arrays, mesh = arrays_in((args, kwargs)), jax.sharding.get_abstract_mesh()
-    meshes = (jax.typeof(array).sharding.mesh for array in arrays)
-    mesh = next((own for own in (mesh, *meshes) if not own.empty), mesh)
-    if mesh.empty:
+    arrays = arrays_in((args, kwargs))
+    meshes = jax.sharding.get_abstract_mesh(), *map(_mesh_of, arrays)
+    mesh = next((own for own in meshes if not own.empty), None)
+    if mesh is None:
         return function(*args, **kwargs)
-
-    def call(replacements: list) -> Any:
-        new = dict(zip(map(id, arrays), replacements, strict=True))
-        new_args, new_kwargs = map_arrays(lambda array: new[id(array)], (args, kwargs))
-        return function(*new_args, **new_kwargs)
+    # A user's function may close over arrays that lie on the mesh, or that vary by device.
+    has_functions = any(map(callable, (*args, *kwargs.values())))
 
     if is_plain(arrays):
-        return _off_the_mesh(call, arrays)
+        # The data are read on the host, and the call chooses its own devices.
+        args, kwargs = map_arrays(to_host, (args, kwargs))
+        with nullcontext() if has_functions and kwargs.get("mesh") is None else no_mesh():
+            return function(*args, **kwargs)
+
     if mesh.manual_axes:
-        call = partial(_as_invariant, call)
-    return _replicated(call, arrays, mesh)
+        function = _as_invariant(function, arrays, mesh.manual_axes if has_functions else ())
+    if mesh.auto_axes or mesh.explicit_axes:
+        function = _across(function, _to_automatic(mesh))
+    return function(*args, **kwargs)
+
+
+def no_mesh() -> AbstractContextManager:
+    """A context for a plain call, in which no mesh is in force."""
+    # `set_mesh` acts when it is made, and refuses to be made under `vmap` or `grad`.
+    with jax.core.eval_context():
+        return jax.set_mesh(_NO_MESH)
 
 
 def to_host(array: jax.Array) -> Any:
@@ -48,59 +68,95 @@ def to_host(array: jax.Array) -> Any:
     if isinstance(array.dtype, np.dtype):
         return np.asarray(array)
     words: Any = np.asarray(jax.random.key_data(array))
-    return jax.random.wrap_key_data(words, impl=jax.random.key_impl(array))
+    with no_mesh():
+        return jax.random.wrap_key_data(words, impl=jax.random.key_impl(array))
 
 
-def _off_the_mesh(call: Callable, arrays: list[jax.Array]) -> Any:
-    """A plain call reads its data on the host, and chooses its own devices."""
-    # `set_mesh` acts when it is made, and refuses to be made under `vmap` or `grad`.
-    with jax.core.eval_context():
-        no_mesh = jax.set_mesh(_NO_MESH)
-    with no_mesh:
-        return call([to_host(array) for array in arrays])
+def as_recorded(array: jax.Array, recorded: Any) -> jax.Array:
+    """An array that a user's function closed over, back on the explicit axes that its type had."""
+    if not recorded.sharding.mesh.explicit_axes:
+        return array
+    with jax.sharding.use_abstract_mesh(recorded.sharding.mesh):
+        return jax.sharding.reshard(array, recorded.sharding)
 
 
-def _replicated(call: Callable, arrays: list[jax.Array], mesh: AbstractMesh) -> Any:
+def _across(function: Callable, casts: _Casts) -> Callable:
+    """The function on swjax's side of the casts. Those handed to it run on the caller's again."""
+    back = _Casts(casts.outward, casts.inward, casts.outer_mesh, casts.inner_mesh)
+
+    def handed_back(argument: Any) -> Any:
+        @wraps(argument, updated=())
+        def call(*args: Any, **kwargs: Any) -> Any:
+            if jax.sharding.get_abstract_mesh() != casts.inner_mesh:  # swjax has its own shard_map
+                return argument(*args, **kwargs)
+            return _cast_call(argument, back, args, kwargs)
+
+        return call if callable(argument) else argument
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        kwargs = {name: handed_back(value) for name, value in kwargs.items()}
+        return _cast_call(function, casts, tuple(map(handed_back, args)), kwargs)
+
+    return call
+
+
+def _cast_call(function: Callable, casts: _Casts, args: tuple, kwargs: dict[str, Any]) -> Any:
+    with jax.sharding.use_abstract_mesh(casts.inner_mesh):
+        args, kwargs = map_arrays(casts.inward, (args, kwargs))
+        result = function(*args, **kwargs)
+    with jax.sharding.use_abstract_mesh(casts.outer_mesh):
+        return map_arrays(casts.outward, result)
+
+
+def _to_automatic(mesh: AbstractMesh) -> _Casts:
     """Give each device whole arrays, with explicit axes made automatic.
 
     The batch axis of a caller's ``vmap`` is out of sight here, and stays sharded.
     """
-    if not mesh.auto_axes and not mesh.explicit_axes:
-        return call(arrays)
     automatic = mesh.update_axis_types(dict.fromkeys(mesh.explicit_axes, AxisType.Auto))
-    whole, whole_automatic = (NamedSharding(own, PartitionSpec()) for own in (mesh, automatic))
-    with jax.sharding.use_abstract_mesh(automatic):
+
+    def whole(target: AbstractMesh, array: jax.Array) -> jax.Array:
+        if _mesh_of(array).empty and is_plain():  # only `jit` can bring it onto the mesh
+            return array
+        sharding = NamedSharding(target, PartitionSpec())
         if mesh.explicit_axes:
-            arrays = jax.sharding.reshard(arrays, whole_automatic)
-        result = call(jax.lax.with_sharding_constraint(arrays, whole_automatic))
-    if not mesh.explicit_axes:
-        return result
-    with jax.sharding.use_abstract_mesh(mesh):
-        return jax.sharding.reshard(result, whole)
+            return jax.sharding.reshard(array, sharding)
+        return jax.lax.with_sharding_constraint(array, sharding)
+
+    return _Casts(partial(whole, automatic), partial(whole, mesh), automatic, mesh)
 
 
-def _as_invariant(call: Callable, arrays: list[jax.Array]) -> Any:
+def _as_invariant(function: Callable, arrays: list[jax.Array], also_along: tuple) -> Callable:
     """Inside ``shard_map``, hide that the arguments vary by device, and mark the results so.
 
-    An inner ``shard_map`` without ``check_vma`` would do that too, but it would average the
+    An inner ``shard_map`` without ``check_vma`` would hide it too, but it would average the
     gradient over the devices.
     """
-    invariant = _type_of(np.False_)
-    varying = reduce(operator.or_, map(_type_of, arrays), invariant)
-    if jax.typeof(varying) == jax.typeof(invariant):
-        return call(arrays)
 
-    def hide(array: Any) -> Any:
+    def templates() -> tuple[jax.Array, jax.Array]:
+        varied = [*arrays, *map(jax.lax.axis_index, also_along)]
+        invariant = _type_of(np.False_)
+        return invariant, reduce(operator.or_, map(_type_of, varied), invariant)
+
+    def hide(array: jax.Array) -> jax.Array:
+        invariant, varying = templates()
         # `where` makes it vary as all do, so that a shared array's gradient is still summed.
         return _retype.bind(jnp.where(varying, array, array), varying, invariant)
 
-    # Recording the call brings out the arrays that a user's function closes over.
-    hidden = [hide(array) for array in arrays]
-    recorded, shapes = jax.make_jaxpr(lambda: call(hidden), return_shape=True)()
-    constants = [hide(value) if is_traced(value) else value for value in recorded.consts]
-    results = jaxpr_as_fun(ClosedJaxpr(recorded.jaxpr, constants))()
-    marked = [_retype.bind(result, invariant, varying) for result in results]
-    return jax.tree.unflatten(jax.tree.structure(shapes), marked)
+    def mark(array: jax.Array) -> jax.Array:
+        return _retype.bind(array, *templates())
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        mesh = jax.sharding.get_abstract_mesh()
+        hidden = _across(function, _Casts(hide, mark, mesh, mesh))
+        # Outside `jit`, shard_map would take the hidden arrays for copies of one.
+        return jax.jit(lambda: hidden(*args, **kwargs))()
+
+    return function if operator.eq(*map(jax.typeof, templates())) else call
+
+
+def _mesh_of(array: jax.Array) -> AbstractMesh:
+    return jax.typeof(array).sharding.mesh
 
 
 def _type_of(array: Any) -> jax.Array:

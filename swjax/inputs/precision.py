@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from swjax.numerics import default_float, float_bits, is_traced, matmul, namespace, numpy_or_jit
-from swjax.sharding import to_host
+from swjax.sharding import no_mesh, to_host
 from swjax.sorting import sort_with_order
 from swjax.tracing import is_plain
 
@@ -109,7 +109,7 @@ def working_in(dtype: Any) -> Iterator[None]:
     if dtype == default_float():
         yield
     else:
-        with _enable_x64(True), jax.default_device(_device_for_float64()):
+        with _enable_x64(True), jax.default_device(_device_for_float64()), no_mesh():
             yield
 
 

@@ -23,6 +23,7 @@ from swjax.permutation.engine import run
 from swjax.permutation.plan import plan_test
 from swjax.permutation.statistic import Evaluation, Shuffled, Statistic
 from swjax.programs import fingerprint
+from swjax.sharding import as_recorded
 
 _LARGEST_OFFSET = 16  # in ranges; beyond it float32 has too few digits left for the differences
 
@@ -118,6 +119,7 @@ class OwnStatistic(Statistic):
         self, constants: list, rows: Any, real: Any, in_x: Any, in_turn: bool = False
     ) -> jax.Array:
         def on_split(constants: list, *arguments: Any) -> jax.Array:
+            constants = list(map(as_recorded, constants, (v.aval for v in self.program.constvars)))
             return jaxpr_as_fun(ClosedJaxpr(self.program, constants))(*arguments)[0]
 
         function = unbatched_on_cpu(on_split) if in_turn else on_split
@@ -161,6 +163,13 @@ def _record(
         if widened:
             error.add_note("These data need float64. Cast your own arrays to rows.dtype.")
         raise
+    require(
+        not (
+            widened and any(jax.typeof(own).sharding.mesh.explicit_axes for own in recorded.consts)
+        ),
+        "These data need float64, which runs on the CPU, but statistic closes over an array that "
+        "lies on a mesh. Close over a NumPy array instead.",
+    )
     (value,) = recorded.out_avals
     require(value.size == 1, f"statistic must return one number, not shape {value.shape}.")
     return OwnStatistic(function, fingerprint(recorded.jaxpr), recorded.jaxpr), list(

@@ -115,13 +115,16 @@ def test_far_rows_keep_the_digits_of_every_cost(key, x, y, p, cost):
     assert swjax.sw_test(key, x, y, p=p).statistic == pytest.approx(cost)
 
 
-def test_a_traced_cost_that_far_clusters_would_blur_is_nan():
+def test_a_traced_cost_between_far_clusters_is_right_to_their_rounding():
     x = np.float32(normal(30, 2) + np.where(np.arange(30) < 10, 1e8, -1e8)[:, None] * [1, 0])
-    assert np.isnan(traced_cost(x, x + np.float32([0, 1]), np.ones((1, 2))))
-    weighted = jax.jit(
-        lambda w: swjax.wasserstein_1d_cost(TIMESTAMPS, TIMESTAMPS + 20, u_weights=w)
+    eps = np.finfo(np.float32).eps
+    assert traced_cost(x, x + np.float32([0, 30]), np.ones((1, 2)), p=1) == pytest.approx(
+        30, abs=eps * 1e8
     )
-    assert np.isnan(weighted(np.ones(100)))
+    weighted = jax.jit(
+        lambda w: swjax.wasserstein_1d_cost(TIMESTAMPS, TIMESTAMPS + 2000, p=1, u_weights=w)
+    )
+    assert weighted(np.ones(100)) == pytest.approx(2000, abs=eps * 1.7e9)
 
 
 def test_the_adaptive_test_sees_a_small_move_in_a_far_cluster(key):
@@ -158,6 +161,24 @@ def test_a_fill_value_beyond_float64_is_refused(key):
     x[0] = 1e20
     with pytest.raises(ValueError, match="fill values"):
         swjax.sw_test(key, x, y)
+
+
+@pytest.mark.parametrize("accelerator", ["gpu", "tpu"])
+def test_float64_without_a_cpu_backend_runs_on_a_gpu_or_is_refused(key, monkeypatch, accelerator):
+    devices = jax.local_devices()
+
+    def local_devices(backend=None):
+        if backend not in (None, accelerator):
+            raise RuntimeError(f"Unknown backend {backend}")
+        return devices
+
+    monkeypatch.setattr(jax, "local_devices", local_devices)
+    cost = partial(swjax.sliced_wasserstein_cost, TIMESTAMPS, TIMESTAMPS + 20, [[1]])
+    if accelerator == "gpu":
+        assert cost() == pytest.approx(400)
+    else:
+        with pytest.raises(ValueError, match=r"need float64.*JAX_PLATFORMS"):
+            cost()
 
 
 def test_power_runs_a_trial_in_float64_where_float32_cannot(key):

@@ -93,7 +93,8 @@ def test_ctrl_c_ends_a_long_call_between_batches(key, monkeypatch):
 def test_the_progress_bar_shows_only_on_a_terminal(key, monkeypatch, terminal):
     stream, real = io.StringIO(), progress.tqdm
     stream.isatty = lambda: terminal
-    shown = {"delay": 0, "mininterval": 0, "file": stream}
+    shown = {"mininterval": 0, "file": stream}
+    monkeypatch.setattr(progress, "_SECONDS_UNSEEN", 0)
     monkeypatch.setattr(progress, "tqdm", lambda **options: real(**options | shown))
     means(key, X, Y, num_permutations=2999)
     swjax.power(

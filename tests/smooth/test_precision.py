@@ -2,10 +2,11 @@
 
 import jax
 import numpy as np
+import optax
 import pytest
 
 from experiments.smooth.references import by_quadrature
-from swjax import smooth_w1, smooth_w1_interval, smooth_w1_test
+from swjax import fit, smooth_w1, smooth_w1_interval, smooth_w1_test
 
 traced_distance = jax.jit(smooth_w1)
 
@@ -80,3 +81,28 @@ def test_one_far_row_leaves_the_splits_ranked(key, rng):
     y[-1] = 1e30
     with pytest.raises(ValueError, match="even float64"):
         smooth_w1_test(key, x, y, 0.01, num_permutations=99)
+
+
+@pytest.mark.parametrize("dim", [1, 2])
+def test_a_loss_stays_finite_as_the_samples_meet(rng, dim):
+    y, loss = np.float32(rng.normal(size=(30, dim))), jax.jit(jax.value_and_grad(smooth_w1))
+    for shift in 1e-3, 1e-5, 1e-6, 1e-7, 0:
+        value, gradient = loss(y + np.float32(shift), y, 0.5)
+        assert value == pytest.approx(shift * dim**0.5, rel=0.01, abs=5e-7)
+        assert np.isfinite(gradient).all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dim", [1, 2, 3])
+def test_fit_moves_a_cloud_onto_its_target(key, rng, dim):
+    start, target = rng.normal(size=(2, 30, dim))
+    _, losses = fit(
+        key,
+        lambda key, points, n: points,
+        start,
+        target,
+        lambda key, x, y: smooth_w1(x, y, 0.5),
+        optimizer=optax.adam(optax.cosine_decay_schedule(0.1, 200)),
+        num_steps=200,
+    )
+    assert losses[-1] < losses[0] / 50

@@ -109,3 +109,36 @@ def test_a_statistic_reads_its_globals_anew_in_each_call(key):
         settings.update(column=column, scale=np.full(12, scale))
         found = swjax.permutation_test(key, x, y, statistic).statistic
         assert found == pytest.approx(scale * x[:, column].sum(), rel=1e-5)
+
+
+def along(weights):
+    return jax.jit(lambda rows: rows @ weights)
+
+
+def in_custom_jvp(function):
+    wrapped = jax.custom_jvp(lambda rows: function(rows))
+    wrapped.defjvp(lambda at, by: jax.jvp(function, at, by))
+    return wrapped
+
+
+@pytest.mark.parametrize(
+    "nested",
+    [
+        lambda function, rows: function(rows),
+        lambda function, rows: jax.lax.map(function, rows[None])[0],
+        lambda function, rows: jax.lax.cond(rows.sum() > -1e9, function, lambda a: a[:, 0], rows),
+        lambda function, rows: in_custom_jvp(function)(rows),
+    ],
+    ids=["jit", "scan", "cond", "custom_jvp"],
+)
+def test_an_array_that_changes_inside_an_inner_jit_gives_the_new_pvalue(key, nested):
+    x, y, now = normal(4, 2) + np.array([5, 0]), normal(4, 2, seed=1), {}
+
+    def gap(rows, in_x):
+        values = nested(along(now["weights"]), rows)
+        return abs(values.mean(where=in_x) - values.mean(where=~in_x))
+
+    for column in 0, 1:
+        now["weights"] = jnp.eye(2)[column]
+        null = every_split(lambda a, b: abs(a.mean() - b.mean()), x[:, column], y[:, column])
+        assert swjax.permutation_test(key, x, y, gap).pvalue == pytest.approx(exact_pvalue(null))
