@@ -41,7 +41,7 @@ def call_unsharded(function: Callable, args: tuple, kwargs: dict[str, Any]) -> A
     if mesh is None:
         return function(*args, **kwargs)
     # A user's function may close over arrays that lie on the mesh, or that vary by device.
-    has_functions = any(map(callable, (*args, *kwargs.values())))
+    has_functions = any(map(_is_function, (*args, *kwargs.values())))
 
     if is_plain(arrays):
         # The data are read on the host, and the call chooses its own devices.
@@ -91,7 +91,7 @@ def _across(function: Callable, casts: _Casts) -> Callable:
                 return argument(*args, **kwargs)
             return _cast_call(argument, back, args, kwargs)
 
-        return call if callable(argument) else argument
+        return call if _is_function(argument) else argument
 
     def call(*args: Any, **kwargs: Any) -> Any:
         kwargs = {name: handed_back(value) for name, value in kwargs.items()}
@@ -153,6 +153,10 @@ def _as_invariant(function: Callable, arrays: list[jax.Array], also_along: tuple
         return jax.jit(lambda: hidden(*args, **kwargs))()
 
     return function if operator.eq(*map(jax.typeof, templates())) else call
+
+
+def _is_function(argument: Any) -> bool:
+    return callable(argument) and not isinstance(argument, Mesh)  # a mesh is a decorator too
 
 
 def _mesh_of(array: jax.Array) -> AbstractMesh:
