@@ -10,14 +10,13 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable, Mapping
 from functools import wraps
 from inspect import signature
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, TypeVar
 
 import jax
 
 from swjax.programs import count_operations
 from swjax.tracing import is_plain, is_traced
 
-Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 _OPERATIONS_IN_ANY_PROGRAM = 200  # what even the smallest one weighs
@@ -57,7 +56,7 @@ _traces = Store(1024)
 
 def compiled(
     *static: str, options: Mapping[str, Any] | None = None
-) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
+) -> Callable[[Callable[..., Result]], Callable[..., Result]]:
     """Compile a function as ``jax.jit`` does, in the store that all of swjax shares.
 
     Args:
@@ -65,11 +64,11 @@ def compiled(
         options: For the compiler. Only an outermost call can take them.
     """
 
-    def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    def decorate(function: Callable[..., Result]) -> Callable[..., Result]:
         names = tuple(signature(function).parameters)
 
         @wraps(function)
-        def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        def call(*args: Any, **kwargs: Any) -> Result:
             named = dict(zip(names, args, strict=False), **kwargs)
             settings = tuple(named.pop(name, None) for name in static)
             leaves, tree = jax.tree_util.tree_flatten(named)

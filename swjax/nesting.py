@@ -3,6 +3,7 @@
 import dataclasses
 import operator
 from collections.abc import Callable, Collection
+from functools import partial
 from typing import Any
 
 import jax
@@ -50,4 +51,4 @@ def _take_apart(value: Any) -> tuple[Collection, Callable[[list], Any]]:
         parts, rebuild = _take_apart(fields)
         return parts, lambda new: dataclasses.replace(value, **rebuild(new))
     leaves, tree = jax.tree.flatten(value)
-    return [] if jax.tree_util.treedef_is_leaf(tree) else leaves, tree.unflatten
+    return [] if jax.tree_util.treedef_is_leaf(tree) else leaves, partial(jax.tree.unflatten, tree)

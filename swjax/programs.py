@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
+from typing import Any
 
 import jax
 import numpy as np
@@ -31,10 +32,11 @@ def fingerprint(program: Jaxpr) -> str:
     return digest.hexdigest()
 
 
-def _built_in_values(program: Jaxpr) -> Iterator[object]:
-    for equation in program.eqns:
+def _built_in_values(program: Jaxpr | ClosedJaxpr) -> Iterator[object]:
+    body: Any = getattr(program, "jaxpr", program)
+    for equation in body.eqns:
         yield from (atom.val for atom in equation.invars if isinstance(atom, Literal))
         for inner in inner_programs(equation):
             yield from getattr(inner, "consts", ())
-            yield from _built_in_values(getattr(inner, "jaxpr", inner))
-    yield from (atom.val for atom in program.outvars if isinstance(atom, Literal))
+            yield from _built_in_values(inner)
+    yield from (atom.val for atom in body.outvars if isinstance(atom, Literal))

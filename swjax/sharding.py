@@ -8,6 +8,7 @@ put back on the results, and no other code has to know of them.
 import operator
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from contextvars import ContextVar
 from functools import partial, reduce, wraps
 from typing import Any, NamedTuple
 
@@ -22,6 +23,8 @@ from swjax.nesting import arrays_in, map_arrays
 from swjax.tracing import is_plain
 
 _NO_MESH = Mesh(np.empty((), object), ())
+# One public function may call another, and arrays must not be cast twice.
+_is_inside = ContextVar("is_inside", default=False)
 
 
 class _Casts(NamedTuple):
@@ -38,7 +41,7 @@ def call_unsharded(function: Callable, args: tuple, kwargs: dict[str, Any]) -> A
     arrays = arrays_in((args, kwargs))
     meshes = jax.sharding.get_abstract_mesh(), *map(_mesh_of, arrays)
     mesh = next((own for own in meshes if not own.empty), None)
-    if mesh is None:
+    if mesh is None or _is_inside.get():
         return function(*args, **kwargs)
     # A user's function may close over arrays that lie on the mesh, or that vary by device.
     has_functions = any(map(_is_function, (*args, *kwargs.values())))
@@ -89,13 +92,25 @@ def _across(function: Callable, casts: _Casts) -> Callable:
         def call(*args: Any, **kwargs: Any) -> Any:
             if jax.sharding.get_abstract_mesh() != casts.inner_mesh:  # swjax has its own shard_map
                 return argument(*args, **kwargs)
-            return _cast_call(argument, back, args, kwargs)
+            return _cast_call(_on_side(argument, inside=False), back, args, kwargs)
 
         return call if _is_function(argument) else argument
 
     def call(*args: Any, **kwargs: Any) -> Any:
+        args = tuple(map(handed_back, args))
         kwargs = {name: handed_back(value) for name, value in kwargs.items()}
-        return _cast_call(function, casts, tuple(map(handed_back, args)), kwargs)
+        return _cast_call(_on_side(function, inside=True), casts, args, kwargs)
+
+    return call
+
+
+def _on_side(function: Callable, inside: bool) -> Callable:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        token = _is_inside.set(inside)
+        try:
+            return function(*args, **kwargs)
+        finally:
+            _is_inside.reset(token)
 
     return call
 

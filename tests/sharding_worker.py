@@ -104,6 +104,18 @@ def test_shard_map_sums_the_gradient_of_a_shared_parameter():
     assert_close(jax.jit(mapped)(scale, *sharded(EXPLICIT, X, Y)), jax.jit(jax.grad(total))(scale))
 
 
+def test_one_public_function_may_call_another_in_shard_map():
+    def estimate(key, x, y):
+        def generator(key, shift, n):
+            return shift + jax.random.normal(key, (n, 2))
+
+        options = {"optimizer": optax.sgd(0.1), "num_steps": 2}
+        return swjax.fit_interval(key, generator, 1.0, y, distance, **options).estimate
+
+    found = jax.jit(on_each_device(estimate, EXPLICIT))(*sharded(EXPLICIT, KEYS, X, Y))
+    assert_close(found, on_one_device(estimate))
+
+
 def test_float64_stays_off_the_mesh(monkeypatch):
     places, real = [], distances.sliced_distance
 

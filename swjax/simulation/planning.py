@@ -8,7 +8,7 @@ import numpy as np
 from jax.sharding import Mesh
 from scipy.special import ndtri
 
-from swjax.devices import check_mesh
+from swjax.devices import Devices, check_mesh
 from swjax.effects.interval import Z_95, wilson_interval
 from swjax.inputs import check_count, check_fixed_probability, check_key, is_plain, require
 from swjax.numerics import standard_promotion
@@ -88,7 +88,7 @@ def sample_size(
         >>> found.low <= 50 <= found.high
         True
     """
-    key, mesh = check_key(key), check_mesh(mesh)
+    key, devices = check_key(key), check_mesh(mesh)
     require(is_plain(key), "sample_size runs on the host; call it outside jit and vmap.")
     target, num_trials = (
         check_fixed_probability("target", target),
@@ -102,7 +102,7 @@ def sample_size(
     curve: dict[int, _Power] = {}
 
     def measure(n: int) -> _Power:
-        curve[n] = _measure(key, trial._replace(n=n), target, num_trials, mesh)
+        curve[n] = _measure(key, trial._replace(n=n), target, num_trials, devices)
         return curve[n]
 
     n = trial.n
@@ -127,7 +127,7 @@ def sample_size(
 
 
 def _measure(
-    key: jax.Array, trial: Trial, target: float, num_trials: int, mesh: Mesh | None
+    key: jax.Array, trial: Trial, target: float, num_trials: int, mesh: Devices | None
 ) -> _Power:
     size = -(-num_trials // -(-num_trials // _ROUND))  # equal rounds share one compilation
     rejected = 0

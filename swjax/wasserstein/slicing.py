@@ -59,7 +59,8 @@ def _over_batches_jvp(num: int, p: float, primals: tuple, tangents: tuple) -> tu
 
     def of_batch(moved: list, numbers: jax.Array) -> jax.Array:
         new = dict(zip(moving, moved, strict=True))
-        return _of_batch(tree.unflatten(map(new.get, range(len(leaves)), leaves)), num, p, numbers)
+        changed = [new.get(index, leaf) for index, leaf in enumerate(leaves)]
+        return _of_batch(jax.tree.unflatten(tree, changed), num, p, numbers)
 
     def add_batch(so_far: tuple, numbers: jax.Array) -> tuple[tuple, jax.Array]:
         distance, slopes = jax.value_and_grad(of_batch)(start, numbers)

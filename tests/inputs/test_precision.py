@@ -117,7 +117,7 @@ def test_far_rows_keep_the_digits_of_every_cost(key, x, y, p, cost):
 
 def test_a_traced_cost_between_far_clusters_is_right_to_their_rounding():
     x = np.float32(normal(30, 2) + np.where(np.arange(30) < 10, 1e8, -1e8)[:, None] * [1, 0])
-    eps = np.finfo(np.float32).eps
+    eps = float(np.finfo(np.float32).eps)
     assert traced_cost(x, x + np.float32([0, 30]), np.ones((1, 2)), p=1) == pytest.approx(
         30, abs=eps * 1e8
     )

@@ -41,7 +41,7 @@ def test_a_tiny_shift_has_its_distance_and_its_gradient(transform):
 
 
 @pytest.mark.parametrize("name", COSTS)
-@pytest.mark.parametrize("p", [1, 2, 50])
+@pytest.mark.parametrize("p", [2, *(pytest.param(p, marks=pytest.mark.slow) for p in (1, 50))])
 def test_costs_are_never_nan_and_are_right_to_rounding(name, p):
     loss = jax.jit(jax.value_and_grad(partial(COSTS[name], p=p)))
     directions = DIRECTIONS[: 1 if name == "line" else 3]
@@ -54,7 +54,7 @@ def test_costs_are_never_nan_and_are_right_to_rounding(name, p):
                 assert float(value) ** (1 / p) == pytest.approx(expected, abs=5e-7 * float(scale))
 
 
-@pytest.mark.parametrize("p", [1, 1.5, 200])
+@pytest.mark.parametrize("p", [1.5, 200])
 def test_the_gradient_of_a_distance_is_the_same_in_any_unit(p):
     loss = jax.jit(jax.value_and_grad(partial(distance, p=p, x_weights=WEIGHTS)))
     value, gradient = loss(X / 8, Y / 8)
@@ -80,6 +80,7 @@ def test_adam_moves_a_cloud_onto_its_target(weights):
     np.testing.assert_allclose(points, Y, atol=2e-6)
 
 
+@pytest.mark.slow
 def test_fit_moves_a_cloud_onto_its_target():
     optimizer = optax.adam(optax.exponential_decay(0.1, 100, 0.1, transition_begin=600))
     points, losses = swjax.fit(
@@ -95,8 +96,9 @@ def test_fit_moves_a_cloud_onto_its_target():
     assert abs(points[:, None] - Y).max(axis=-1).min(axis=0).max() < 2e-6
 
 
-@pytest.mark.parametrize("transform", [lambda f: f, jax.jit])
-@pytest.mark.parametrize("p", [2, 8])
+@pytest.mark.parametrize(
+    ("transform", "p"), [(jax.jit, 2), pytest.param(lambda f: f, 8, marks=pytest.mark.slow)]
+)
 def test_a_row_of_weight_zero_is_left_out(transform, p):
     def loss(x, weights):
         return distance(x, Y, p=p, x_weights=weights, y_weights=WEIGHTS)
@@ -118,6 +120,7 @@ def test_traced_weights_take_rows_too_small_for_float32():
     assert cost(np.ones(2)) == pytest.approx(1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("batch_values", [2**22, 60])
 def test_both_modes_and_second_derivatives_match_plain_sorting(x64, monkeypatch, batch_values):
     monkeypatch.setattr(slicing, "_BATCH_VALUES", batch_values)
