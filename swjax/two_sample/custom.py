@@ -22,6 +22,8 @@ from swjax.permutation.design import Design
 from swjax.permutation.engine import run
 from swjax.permutation.plan import plan_test
 from swjax.permutation.statistic import Evaluation, Shuffled, Statistic
+from swjax.programs import fingerprint
+from swjax.sharding import as_recorded
 
 _LARGEST_OFFSET = 16  # in ranges; beyond it float32 has too few digits left for the differences
 
@@ -93,12 +95,12 @@ class OwnStatistic(Statistic):
     """The user's function under ``vmap``, so a batch shares whatever ignores the labels.
 
     Attributes:
-        text: The recorded program, in print. A function that reads a changed global prints
-            differently, and so is compiled again.
+        fingerprint: Of the recorded program. A function that reads a changed global has another,
+            and so is compiled again.
     """
 
     function: Callable
-    text: str
+    fingerprint: str
     program: Any = field(compare=False)
 
     def prepare(self, key: jax.Array, pooled: Shuffled, settings: Any) -> _State:
@@ -119,6 +121,7 @@ class OwnStatistic(Statistic):
         self, constants: list, rows: Any, real: Any, in_x: Any, in_turn: bool = False
     ) -> jax.Array:
         def on_split(constants: list, *arguments: Any) -> jax.Array:
+            constants = list(map(as_recorded, constants, (v.aval for v in self.program.constvars)))
             return jaxpr_as_fun(ClosedJaxpr(self.program, constants))(*arguments)[0]
 
         function = unbatched_on_cpu(on_split) if in_turn else on_split
@@ -162,9 +165,18 @@ def _record(
         if widened:
             error.add_note("These data need float64. Cast your own arrays to rows.dtype.")
         raise
+    require(
+        not (
+            widened and any(jax.typeof(own).sharding.mesh.explicit_axes for own in recorded.consts)
+        ),
+        "These data need float64, which runs on the CPU, but statistic closes over an array that "
+        "lies on a mesh. Close over a NumPy array instead.",
+    )
     (value,) = recorded.out_avals
     require(value.size == 1, f"statistic must return one number, not shape {value.shape}.")
-    return OwnStatistic(function, str(recorded.jaxpr), recorded.jaxpr), list(recorded.consts)
+    return OwnStatistic(function, fingerprint(recorded.jaxpr), recorded.jaxpr), list(
+        recorded.consts
+    )
 
 
 @lru_cache(maxsize=64)

@@ -1,0 +1,42 @@
+"""Look inside the program that JAX records for a function."""
+
+import hashlib
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import numpy as np
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal
+
+
+def inner_programs(equation: JaxprEqn) -> list[Jaxpr | ClosedJaxpr]:
+    """The bodies of a loop, the branches of a condition, or the function that a ``jit`` calls."""
+    values = jax.tree.leaves(list(equation.params.values()))
+    return [value for value in values if isinstance(value, Jaxpr | ClosedJaxpr)]
+
+
+def count_operations(program: Jaxpr | ClosedJaxpr) -> int:
+    """The program's equations, with those of all the programs inside it."""
+    equations = getattr(program, "jaxpr", program).eqns
+    inner = (own for equation in equations for own in inner_programs(equation))
+    return len(equations) + sum(map(count_operations, inner))
+
+
+def fingerprint(program: Jaxpr) -> str:
+    """A digest of the program, with the arrays that are built into it and that print leaves out."""
+    digest = hashlib.sha256(str(program).encode())
+    for value in _built_in_values(program):
+        if isinstance(value, jax.Array) and not isinstance(value.dtype, np.dtype):
+            value = jax.random.key_data(value)
+        digest.update(np.asarray(value).tobytes())
+    return digest.hexdigest()
+
+
+def _built_in_values(program: Jaxpr | ClosedJaxpr) -> Iterator[object]:
+    body: Any = getattr(program, "jaxpr", program)
+    for equation in body.eqns:
+        yield from (atom.val for atom in equation.invars if isinstance(atom, Literal))
+        for inner in inner_programs(equation):
+            yield from getattr(inner, "consts", ())
+            yield from _built_in_values(inner)
+    yield from (atom.val for atom in body.outvars if isinstance(atom, Literal))
