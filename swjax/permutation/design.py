@@ -1,15 +1,17 @@
 """What the user says about how the rows depend on each other."""
 
 import dataclasses
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
-from swjax.inputs import Data, read_column, read_entries, require
+from swjax.inputs import Data, check_count, read_column, read_entries, require
+from swjax.inputs.arrays import as_host_array, shape_of
 
-_BY_ROW = "strata", "clusters", "where"
+BY_ROW = "strata", "clusters", "where"
 _ARRAYS = np.ndarray | jax.Array | jax.ShapeDtypeStruct
 
 
@@ -29,6 +31,9 @@ class Design:
         serial: The rows are in time order, as in a series or a Markov chain. Each sample is
             thinned until its rows are nearly independent, so the level is approximate.
         where: Masks. Only the marked rows take part, and the others may hold anything.
+        chains: How many equal chains x and y hold, as in ``(4, 1)``, or one number for every
+            sample. It implies ``serial``. A sample whose first axis has that length is shaped
+            (chains, draws, ...); any other holds its chains end to end.
 
     Example:
         >>> import jax, swjax
@@ -44,10 +49,17 @@ class Design:
     clusters: Any = None
     serial: bool = False
     where: Any = None
+    chains: int | Sequence[int] | None = None
 
     def columns(self) -> list[Hashable]:
         """The columns that the design names."""
-        return [value for field in _BY_ROW if is_name(value := getattr(self, field))]
+        return [value for field in BY_ROW if is_name(value := getattr(self, field))]
+
+    def chain_counts(self, samples: int) -> tuple[int, ...]:
+        """How many chains each of this many samples holds."""
+        chains: Any = 1 if self.chains is None else self.chains
+        counts = chains if shape_of(chains) else [chains] * samples
+        return tuple(check_count("chains", count) for count in counts)
 
 
 def is_name(value: Any) -> bool:
@@ -58,33 +70,91 @@ def _has_entries(value: Any) -> bool:
     return hasattr(value, "__len__") and not isinstance(value, str)
 
 
+@dataclasses.dataclass(frozen=True)
+class _Static:
+    """A field that cannot be traced. ``jit`` compares its key, and gives back its value."""
+
+    key: Hashable
+    value: Any = dataclasses.field(compare=False)
+
+
+class _Codes(np.ndarray):
+    """Small numbers that stand in for wide ids, which come back unless the array is replaced."""
+
+    ids: np.ndarray | None = None
+
+
 def _flatten(design: Design) -> tuple[list, tuple]:
-    """Numeric arrays are leaves. Names and text cannot be traced, so they are static."""
+    """Numeric arrays are leaves. Names, text and counts cannot be traced, so they are static."""
     leaves: dict[str, Any] = {}
-    static: dict[str, Any] = {"paired": design.paired, "serial": design.serial}
-    for field in _BY_ROW:
-        value = getattr(design, field)
+    static = {
+        field: _Static(_hashable(value := getattr(design, field)), value)
+        for field in ("paired", "serial", "chains")
+    }
+    for field in BY_ROW:
+        given = value = getattr(design, field)
+        if is_name(value):
+            static[field] = _Static(value, value)
+            continue
         if isinstance(value, tuple | list) and all(map(_has_entries, value)):
-            value = tuple(p if isinstance(p, _ARRAYS) else read_entries(field, p) for p in value)
+            value = tuple(_as_array(field, part) for part in value)
             if any(part.dtype.kind in "OSUMm" for part in value):
-                static[field] = tuple(tuple(part.tolist()) for part in in_one_type(value))
+                static[field] = _Static(tuple(map(_hashable, in_one_type(value))), given)
                 continue
             if field != "where" and all(isinstance(part, np.ndarray) for part in value):
-                value = _as_small_numbers(value)
-        (static if is_name(value) else leaves)[field] = value
+                value = value if _survive_narrowing(value) else _as_codes(value)
+        leaves[field] = value
     return list(leaves.values()), (tuple(leaves), tuple(static.items()))
 
 
-def _as_small_numbers(ids: Sequence[np.ndarray]) -> tuple[np.ndarray, ...]:
+def _unflatten(known: tuple, leaves: Iterable) -> Design:
+    def restored(leaf: Any) -> Any:
+        return leaf.ids if isinstance(leaf, _Codes) and leaf.ids is not None else leaf
+
+    fields = {
+        field: tuple(map(restored, value)) if type(value) is tuple else value
+        for field, value in zip(known[0], leaves, strict=True)
+    }
+    return Design(**fields, **{field: static.value for field, static in known[1]})
+
+
+def _hashable(value: Any) -> Hashable:
+    if isinstance(value, np.ndarray | jax.Array):
+        value = value.tolist()
+    return tuple(map(_hashable, value)) if isinstance(value, list | tuple) else value
+
+
+def _as_array(field: str, part: Any) -> Any:
+    if isinstance(part, _ARRAYS):
+        return part
+    by_chain = len(shape_of(part)) > 1
+    return as_host_array(field, part) if by_chain else read_entries(field, part)
+
+
+def _groups(ids: Sequence[np.ndarray]) -> np.ndarray:
+    """For each of all the ids, the place of the first that equals it."""
+    joined = np.concatenate([part.ravel() for part in ids])
+    _, first, inverse = np.unique(joined, return_index=True, return_inverse=True)
+    return first[inverse]
+
+
+def _survive_narrowing(ids: Sequence[np.ndarray]) -> bool:
+    """Whether the ids make the same groups in the type that ``jit`` gives them."""
+    with jax.numpy_dtype_promotion("standard"), np.errstate(over="ignore"):
+        narrowed = [part.astype(jnp.result_type(*(part.dtype for part in ids))) for part in ids]
+    return np.array_equal(_groups(narrowed), _groups(in_one_type(ids)))
+
+
+def _as_codes(ids: Sequence[np.ndarray]) -> tuple[np.ndarray, ...]:
     """The same groups under ids that stay distinct when ``jit`` narrows them to 32 bits."""
-    ids = in_one_type(ids)
-    known = np.unique(np.concatenate([part.ravel() for part in ids]))
-    codes = (np.searchsorted(known, part).astype(np.int32) for part in ids)
-    if not np.isnan(known).any():
-        return tuple(codes)
-    return tuple(
-        np.where(np.isnan(part), np.nan, code) for part, code in zip(ids, codes, strict=True)
-    )
+    groups = np.split(_groups(in_one_type(ids)), np.cumsum([part.size for part in ids[:-1]]))
+    has_gaps, coded = any(np.isnan(part).any() for part in ids), []
+    for part, numbers in zip(ids, groups, strict=True):
+        numbers = numbers.reshape(part.shape).astype(np.int32)
+        codes = (np.where(np.isnan(part), np.nan, numbers) if has_gaps else numbers).view(_Codes)
+        codes.ids = part
+        coded.append(codes)
+    return tuple(coded)
 
 
 def in_one_type(ids: Sequence[Any]) -> Sequence[Any]:
@@ -97,11 +167,7 @@ def in_one_type(ids: Sequence[Any]) -> Sequence[Any]:
     return ids
 
 
-jax.tree_util.register_pytree_node(
-    Design,
-    _flatten,
-    lambda known, leaves: Design(**dict(zip(known[0], leaves, strict=True)), **dict(known[1])),
-)
+jax.tree_util.register_pytree_node(Design, _flatten, _unflatten)
 
 
 def check_design(design: Any, samples: int = 2) -> Design:
@@ -113,13 +179,15 @@ def check_design(design: Any, samples: int = 2) -> Design:
     for flag in "paired", "serial":
         if not isinstance(getattr(design, flag), bool | np.bool_):
             raise ValueError(f"Design's {flag} must be True or False.")
-    for field in _BY_ROW:
+    for field in BY_ROW:
         value = getattr(design, field)
         is_pair = _has_entries(value) and len(value) == 2 and all(map(_has_entries, value))
         require(
             samples == 1 or value is None or is_name(value) or is_pair,
             f"{field} must be a pair of arrays, one for x and one for y, or the name of a column.",
         )
+    if design.chains is not None:
+        design = _with_chains_checked(design, samples)
     if design.paired and (design.strata is not None or design.clusters is not None):
         raise ValueError(
             "paired=True cannot be combined with strata or clusters. Pairs are strata of two rows "
@@ -128,15 +196,30 @@ def check_design(design: Any, samples: int = 2) -> Design:
         )
     if design.serial and design.clusters is not None:
         raise ValueError(
-            "serial=True cannot be combined with clusters. Clusters move whole, so their rows may "
-            "depend on each other in any way; leave serial out."
+            "serial=True and chains cannot be combined with clusters. Clusters move whole, so "
+            "their rows may depend on each other in any way; leave serial and chains out."
         )
     return design
 
 
+def _with_chains_checked(design: Design, samples: int) -> Design:
+    require(
+        shape_of(design.chains) in ([()] if samples == 1 else [(), (2,)]),
+        "chains must be one number, which says how many chains each group holds end to end."
+        if samples == 1
+        else "chains must say how many chains x and y hold, as in chains=(4, 1).",
+    )
+    counts = design.chain_counts(samples)
+    require(
+        not design.paired or len(set(counts)) == 1,
+        f"Paired samples need the same number of chains, but chains is {counts}.",
+    )
+    return dataclasses.replace(design, serial=True)
+
+
 def with_columns_read(design: Design, x: Data, y: Data) -> Design:
     """The design with the entries of each column that it names."""
-    named = {field: name for field in _BY_ROW if is_name(name := getattr(design, field))}
+    named = {field: name for field in BY_ROW if is_name(name := getattr(design, field))}
     read: dict[str, Any] = {
         f: (read_column("x", x, c), read_column("y", y, c)) for f, c in named.items()
     }

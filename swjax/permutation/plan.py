@@ -23,6 +23,7 @@ from swjax.inputs import (
     require,
 )
 from swjax.numerics import is_traced
+from swjax.permutation.chains import end_to_end
 from swjax.permutation.design import Design, check_design, with_columns_read
 from swjax.permutation.grouping import lay_out_design, read_grouping
 from swjax.permutation.layout import Layout
@@ -144,7 +145,7 @@ def plan_test(
         options: As for ``plan_samples``.
     """
     settings = check_settings(alpha, num_permutations, stop_after)
-    return plan_samples(key, x, y, design, **options).for_test(*settings, two_sided)
+    return plan_samples(key, x, y, design, testing=True, **options).for_test(*settings, two_sided)
 
 
 def check_settings(alpha: Any, num_permutations: Any, stop_after: Any) -> tuple[Any, int, Any]:
@@ -166,6 +167,7 @@ def plan_samples(
     max_rows: int = MOST_ROWS,
     advice: str = "",
     tables: bool = False,
+    testing: bool = False,
 ) -> Plan:
     """The rows that take part and their layout, with no splits planned yet.
 
@@ -173,9 +175,10 @@ def plan_samples(
         others: The caller's own arguments that may be traced.
         max_rows, advice: Its limit, and what to do beyond it.
         tables: Whether to encode text, dates and missing values, which are otherwise refused.
+        testing: As for ``thinned``.
     """
     key, design = check_key(key), check_design(design)
-    x, y = collect("x", x), collect("y", y)
+    x, y, design = end_to_end(collect("x", x), collect("y", y), design)
     columns, design = design.columns(), with_columns_read(design, x, y)
     read = read_tables if tables else read_numbers
     samples = read({"x": x, "y": y}, drop=columns, max_rows=max_rows, advice=advice)
@@ -185,7 +188,7 @@ def plan_samples(
     valid = pair.valid
     if design.serial:
         parts = {"x": slice(sizes[0]), "y": slice(sizes[0], None)}
-        keep, long_enough = thinned(pair.rows, pair.real, parts, bool(design.paired))
+        keep, long_enough = thinned(pair.rows, pair.real, parts, design, testing)
         pair, valid = pair.only(keep), valid & long_enough
 
     kept = np.arange(sum(sizes))
@@ -231,6 +234,6 @@ def _check_axes(plan: Plan, two_sided: bool) -> Any:
         _smallest_pvalue(plan, two_sided) <= level,
         f"x and y have {plan.sizes[0]} and {plan.sizes[1]} rows of {dim} values each, too few rows "
         "for any split to reject. Check the layout: the first axis must count the observations. "
-        "Transpose (features, draws), reshape (chains, draws, d) to (chains * draws, d), and pass "
+        "Transpose (features, draws), give Design(chains=...) for (chains, draws, d), and pass "
         "several parameter arrays as a dict.",
     )

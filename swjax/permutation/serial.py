@@ -1,96 +1,119 @@
-"""Thin a series until its rows are nearly independent.
+"""Thin series and chains until their rows are nearly independent.
 
 Permuting blocks would keep more rows, but fails when the samples differ in their dependence, as
-a chain and independent draws do. So each sample is thinned by its own autocorrelation time τ.
+a chain and independent draws do. So each sample is thinned by a stride of its own.
 """
 
-from typing import Any
-
-import numpy as np
-from scipy.special import ndtri
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from swjax.inputs import require
-from swjax.numerics import is_traced, namespace, numpy_or_jit
-from swjax.sorting import normal_scores, sort_with_order
+from swjax.numerics import is_traced, namespace
+from swjax.permutation.convergence import has_stray_stretch, telling_chains
+from swjax.permutation.design import Design
+from swjax.permutation.strides import choose_strides
 
-# Rows 1 + 2.5 (τ - 1) apart are left with a correlation of about 0.01.
-_STRIDE = 2.5
-_FALSE_ALARM = 0.015  # how often each of two checks takes independent rows for dependent ones
-_FEWEST_EFFECTIVE, _SHORT_TIME = 15, 5
-_BLOCK_VALUES = 2**21
+# With fewer rows a pass would mean nothing, unless the sample was small to begin with.
+_FEWEST_KEPT, _SHORT_STRIDE = 7, 10
+# A long stride of many autocorrelation times comes from a lasting shift, as of a stuck chain.
+_FEWEST_UNDER_DRIFT, _LONG_STRIDE, _MANY_TIMES = 30, 100, 4
+_NAME_CHAINS = (
+    "If it holds several chains, of which one may be stuck elsewhere, say how many with "
+    "Design(chains=...). A trend or a burn-in looks the same, and must be taken out."
+)
 
 
-def thinned(rows: Any, real: Any, parts: dict[str, Any], together: bool) -> tuple[Any, Any]:
-    """Which rows of each series in turn to keep, and whether traced ones are long enough to tell.
+class Thinned(NamedTuple):
+    """One sample.
+
+    Attributes:
+        mask, kept: (chains, draws) which rows take part, before thinning and after it.
+        time: The autocorrelation time.
+    """
+
+    name: str
+    rows: Any
+    mask: Any
+    kept: Any
+    stride: Any
+    time: Any
+
+
+def thinned(
+    rows: Any, mask: Any, parts: dict[str, Any], design: Design, testing: bool = False
+) -> tuple[Any, Any]:
+    """Which rows of each sample in turn to keep, and whether traced ones could be thinned.
 
     Args:
-        parts: By name, the places of each series' rows.
-        together: Whether to keep the same times in all of them, as pairs need.
+        parts: By name, the places of each sample's rows.
+        testing: Whether the rows serve one test of two samples, so that one chain may stand for
+            its sample.
     """
-    xp, valid = namespace(rows, real), True
-    times = [autocorrelation_time(rows[part], real[part]) for part in parts.values()]
-    masks = []
-    for (name, part), time in zip(parts.items(), times, strict=True):
-        count = real[part].sum()
-        enough = time <= xp.maximum(count / _FEWEST_EFFECTIVE, _SHORT_TIME)
-        valid &= enough if is_traced(enough) else require(enough, _too_short(name, count, time))
-        stride = 1 + _STRIDE * ((xp.stack(times).max() if together else time) - 1)
-        clock = xp.cumsum(real[part] | together, dtype=np.int32) - 1
-        # In whole sixteenths of a row, so that rounding seldom changes which rows are kept.
-        sixteenths = xp.round(16 * xp.minimum(stride, 2**26)).astype(np.int32)
-        masks.append(real[part] & (16 * clock % sixteenths < 16))
-    return xp.concatenate(masks), valid
+    xp, valid, samples = namespace(rows, mask), True, []
+    series = [rows[part] for part in parts.values()]
+    masks = [
+        _by_chain(name, mask[part], count)
+        for (name, part), count in zip(parts.items(), design.chain_counts(len(parts)), strict=True)
+    ]
+    strides = choose_strides(series, masks, bool(design.paired))
+    for name, own, marked, (stride, time) in zip(parts, series, masks, strides, strict=True):
+        samples.append(Thinned(name, own, marked, _every(stride, marked), stride, time))
+        valid &= _require_length(samples[-1])
+        if len(marked) == 1:
+            valid &= _require_one_law(samples[-1])
+
+    kept: Sequence[Any] = [sample.kept for sample in samples]
+    # Under pairs or strata, chains may differ from each other even if the samples do not.
+    if testing and not design.paired and design.strata is None:
+        kept = [*map(_with_stray_chain_exposed, samples, samples[::-1])]
+    return xp.concatenate([part.ravel() for part in kept]), valid
 
 
-@numpy_or_jit()
-def autocorrelation_time(rows: Any, real: Any) -> Any:
-    """The longest τ of any column's level or spread, or 1 if the rows look independent."""
-    xp, count = namespace(rows, real), real.sum()
-    rows = xp.asarray(rows)[xp.argsort(~real, stable=True)]
-    blocks = np.array_split(
-        np.arange(rows.shape[1]), min(rows.shape[1], 1 + rows.size // _BLOCK_VALUES)
+def _by_chain(name: str, mask: Any, chains: int) -> Any:
+    require(
+        len(mask) % chains == 0,
+        f"{name} has {len(mask)} rows, which cannot be {chains} equal chains. Check chains, and "
+        "put them first in an array shaped (chains, draws, ...). Pad chains of unequal lengths, "
+        "and mark their draws with where.",
     )
-    found = [_column_times(rows[:, block].T, count) for block in blocks]
-    times, slow, first_lag, varies = (xp.concatenate(part) for part in zip(*found, strict=True))
-
-    # Chance alone makes the longest of many estimates exceed 1, which would waste rows.
-    z = (first_lag + varies / count) * xp.sqrt(count)
-    clear = z.max() > ndtri(1 - _FALSE_ALARM / len(z))
-    shared = z.sum() > ndtri(1 - _FALSE_ALARM) * xp.sqrt(varies.sum())
-    return xp.maximum(xp.where(clear | shared, times.max(), 1), slow.max())
+    return mask.reshape(chains, -1)
 
 
-def _column_times(columns: Any, count: Any) -> tuple[Any, Any, Any, Any]:
-    """For each column's level and spread: Geyer's τ, the τ of a slow drift if any, the first
-    lag's autocorrelation, and whether it varies at all."""
-    xp, size = namespace(columns, count), columns.shape[1]
-    real = xp.arange(size) < count
-    scores = normal_scores(*sort_with_order(xp.where(real, columns, xp.inf)))
-    series = xp.concatenate([scores, abs(scores)])
-    series = xp.where(real, series - series.sum(axis=1, keepdims=True) / xp.maximum(count, 1), 0)
-    length = 2 ** (2 * size - 1).bit_length()
-    covariances = xp.fft.irfft(abs(xp.fft.rfft(series, length)) ** 2)[:, : size + size % 2]
-    varies = covariances[:, 0] > 1e-6
-    correlations = covariances * (varies / xp.where(varies, covariances[:, 0], 1))[:, None]
-
-    # Geyer's (1992) initial positive sequence: add lags two at a time, while their sum is positive.
-    in_twos = correlations[:, ::2] + correlations[:, 1::2]
-    ended = xp.cumsum(in_twos <= 0, axis=1) > 0
-    times = xp.maximum(2 * xp.where(ended, 0, in_twos).sum(axis=1) - 1, 1)
-
-    # A slow drift under much noise hardly shows at first, but stands out in a longer sum.
-    lags = 2 ** np.arange(1, length.bit_length() - 1)
-    lags = lags[lags < correlations.shape[1]]
-    sums = 2 * xp.cumsum(correlations, axis=1)[:, lags] - 1
-    margin = 1 + 6 * xp.sqrt(4 * lags / xp.maximum(count, 1))
-    longer = xp.where(sums > times[:, None] * margin, sums, times[:, None])
-    slow = xp.where((sums > margin) & (4 * lags <= count), longer, 1).max(axis=1, initial=1)
-    return times, slow, correlations[:, 1], varies
+def _every(stride: Any, mask: Any) -> Any:
+    """Counting back from a chain's last draw keeps those that are furthest from its start."""
+    xp, draws = namespace(stride, mask), mask.shape[1]
+    last = draws - 1 - mask[:, ::-1].argmax(axis=1, keepdims=True)
+    return mask & ((last - xp.arange(draws)) % stride == 0)
 
 
-def _too_short(name: str, count: int, time: float) -> str:
-    return (
-        f"{name} is too short for its autocorrelation: its {count} rows are worth about "
-        f"{count / time:.0f} effective rows, and serial=True needs {_FEWEST_EFFECTIVE}. Run it for "
-        "longer. A trend, a burn-in or chains stuck in different places look the same."
+def _with_stray_chain_exposed(sample: Thinned, other: Thinned) -> Any:
+    if len(sample.mask) == 1:
+        return sample.kept
+    chains = telling_chains(
+        sample.rows, sample.mask, sample.time, sample.kept, other.rows, other.kept.ravel()
+    )
+    alone = sample.kept & chains[:, None]
+    return namespace(alone).where(alone.sum() >= _FEWEST_KEPT, alone, sample.kept)
+
+
+def _require_length(sample: Thinned) -> Any:
+    (chains, draws), kept = sample.mask.shape, sample.kept.sum()
+    small = (sample.stride <= _SHORT_STRIDE) & (chains == 1)
+    drifts = (sample.stride > _LONG_STRIDE) & (sample.stride > _MANY_TIMES * sample.time)
+    fewest = namespace(drifts).where(drifts & (chains == 1), _FEWEST_UNDER_DRIFT, _FEWEST_KEPT)
+    enough = (kept >= fewest) | small | ~sample.mask.any()
+    if is_traced(enough):
+        return enough
+    advice = _NAME_CHAINS if chains == 1 else f"It was read as {chains} chains of {draws} draws."
+    return require(
+        enough,
+        f"{sample.name} is too short for its autocorrelation: its {sample.mask.sum()} rows are "
+        f"worth about {kept} effective rows, and {fewest} are needed. Run it for longer. " + advice,
+    )
+
+
+def _require_one_law(sample: Thinned) -> Any:
+    return require(
+        ~has_stray_stretch(sample.rows, sample.mask[0], sample.time),
+        f"{sample.name} is not stationary: one stretch of it is unlike the rest. {_NAME_CHAINS}",
     )

@@ -111,7 +111,7 @@ def read_groups(
     if design.paired:
         stratum, where = _match_rows(group, where, len(names))
     if design.serial:
-        where = _thin(pair, group, where, names, design.paired)
+        where = _thin(pair, group, where, names, design)
     kept = np.flatnonzero(where)[np.argsort(group[where], kind="stable")]
     group, stratum, cluster = jax.tree.map(lambda by_row: by_row[kept], (group, stratum, cluster))
     _check_units(group, stratum, cluster)
@@ -145,11 +145,11 @@ def _match_rows(group: np.ndarray, where: np.ndarray, count: int) -> tuple[Any, 
     return stratum, np.bincount(stratum, where)[stratum] == count
 
 
-def _thin(pair: Pair, group: np.ndarray, where: np.ndarray, names: list, together: bool) -> Any:
+def _thin(pair: Pair, group: np.ndarray, where: np.ndarray, names: list, design: Design) -> Any:
     require(not is_traced(pair.rows), "compare cannot thin traced data; leave serial out.")
     parts = {f"Group {n!r}": np.flatnonzero(group == k) for k, n in enumerate(names)}
     keep = np.zeros_like(where)
-    keep[np.concatenate([*parts.values()])] = thinned(pair.rows, where, parts, together)[0]
+    keep[np.concatenate([*parts.values()])] = thinned(pair.rows, where, parts, design)[0]
     return keep
 
 

@@ -249,6 +249,16 @@ def test_ids_keep_their_groups_in_any_type_plain_or_through_jit(forms):
     expected = means(X, Y, design=Design(strata=STRATA)).pvalue
     assert means(X, Y, design=design).pvalue == expected
     assert jax.jit(lambda design: means(X, Y, design=design).pvalue)(design) == expected
+    mapped = jax.tree.map(lambda leaf: leaf, design)
+    for found, given in zip(mapped.strata, design.strata, strict=True):
+        np.testing.assert_array_equal(found, given, strict=True)
+
+
+def test_tree_map_sees_the_ids_as_they_were_given():
+    design = Design(strata=(np.array([10, 20]), np.array([20, 10])), chains=(2, 1))
+    assert [leaf.tolist() for leaf in jax.tree.leaves(design)] == [[10, 20], [20, 10]]
+    mapped = jax.tree.map(lambda leaf: leaf + 1, design)
+    assert mapped.strata[0].tolist() == [11, 21] and mapped.chains == (2, 1)
 
 
 def test_a_traced_mask_keeps_the_digits_of_host_data():
