@@ -143,12 +143,9 @@ def rates(key: jax.Array, name: str, dim: int, level_trials: int, power_trials: 
     )
 
     def run(count: int, shift: float) -> np.ndarray:
-        moves = (np.arange(case.n)[:, None] >= 0.75 * case.n, 0) if case.stray else (0, 1)
-        samples = (
-            np.float32(rows[:count] + shift * move)
-            for rows, move in zip((xs, ys), moves, strict=True)
-        )
-        drawn = zip(trials, *samples, strict=False)
+        x_shift = shift * case.stray * (np.arange(case.n)[:, None] >= 0.75 * case.n)
+        moved = xs[:count] + x_shift, ys[:count] + shift * (not case.stray)
+        drawn = zip(trials, moved[0].astype(np.float32), moved[1].astype(np.float32), strict=False)
         return np.array([pvalues(own, x, y, case.design) for (own, _), x, y in drawn]).T
 
     null, moved = run(level_trials, 0), run(power_trials, case.shift / dim**0.35)

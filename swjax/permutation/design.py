@@ -111,7 +111,7 @@ def _unflatten(known: tuple, leaves: Iterable) -> Design:
     def restored(leaf: Any) -> Any:
         return leaf.ids if isinstance(leaf, _Codes) and leaf.ids is not None else leaf
 
-    fields = {
+    fields: dict[str, Any] = {
         field: tuple(map(restored, value)) if type(value) is tuple else value
         for field, value in zip(known[0], leaves, strict=True)
     }
@@ -141,7 +141,8 @@ def _groups(ids: Sequence[np.ndarray]) -> np.ndarray:
 def _survive_narrowing(ids: Sequence[np.ndarray]) -> bool:
     """Whether the ids make the same groups in the type that ``jit`` gives them."""
     with jax.numpy_dtype_promotion("standard"), np.errstate(over="ignore"):
-        narrowed = [part.astype(jnp.result_type(*(part.dtype for part in ids))) for part in ids]
+        narrowed = [part.astype(jax.dtypes.canonicalize_dtype(part.dtype)) for part in ids]
+        narrowed = [part.astype(jnp.result_type(*narrowed)) for part in narrowed]
     return np.array_equal(_groups(narrowed), _groups(in_one_type(ids)))
 
 

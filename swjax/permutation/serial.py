@@ -15,8 +15,9 @@ from swjax.permutation.strides import choose_strides
 
 # With fewer rows a pass would mean nothing, unless the sample was small to begin with.
 _FEWEST_KEPT, _SHORT_STRIDE = 7, 10
-# A long stride of many autocorrelation times comes from a lasting shift, as of a stuck chain.
-_FEWEST_UNDER_DRIFT, _LONG_STRIDE, _MANY_TIMES = 30, 100, 4
+# A Markov chain needs a stride of about two autocorrelation times. A long stride of many more comes
+# from a faint shift that lasts, as when one of several chains is stuck elsewhere.
+_FEWEST_UNDER_DRIFT, _LONG_STRIDE, _MANY_TIMES = 30, 100, 2.7
 _NAME_CHAINS = (
     "If it holds several chains, of which one may be stuck elsewhere, say how many with "
     "Design(chains=...). A trend or a burn-in looks the same, and must be taken out."

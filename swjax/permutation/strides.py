@@ -20,7 +20,7 @@ from swjax.permutation.autoregression import (
 
 # A variance that is too large by this share raises a level of 0.05 to 0.057. The spread weighs
 # less in a test than the level does, so it may keep more dependence, and needs more proof of any.
-_TOLERANCES, _MORE_PROOF = np.float32([[0.06], [0.1]]), 0.7
+_TOLERANCES, _MORE_PROOF = np.array([[0.06], [0.1]], np.float32), 0.7
 _FALSE_ALARM = 0.001
 # The first lag counts unless its correlation is, by half a standard error, below this.
 _NEGLIGIBLE = 0.15

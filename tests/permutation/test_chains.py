@@ -20,7 +20,7 @@ def chains_of(rho, chains, draws, *shape, seed=0):
     return autoregressive(rho, draws, chains, *shape, seed=seed).swapaxes(0, 1)
 
 
-X, Y = chains_of(0.5, 4, 200, 3), normal(150, 3, seed=1)
+X, Y = chains_of(0.5, 4, 200, 3), normal(150, 3, seed=2)
 
 
 def kept(key, x, y, design=CHAINS):

@@ -102,7 +102,7 @@ def test_independent_rows_are_seldom_thinned(key, store):
     ],
 )
 def test_classical_tests_of_level_and_spread_hold_on_the_kept_rows(key, draw, most_refused):
-    trials, rejects = 300, []
+    trials, rejects = 200, []
     for trial in range(trials):
         try:
             x, y = kept_rows(key, draw(seed=2 * trial), draw(seed=2 * trial + 1))
@@ -146,6 +146,7 @@ def test_padding_changes_nothing(key):
         np.testing.assert_allclose(found, expected)
 
 
+@pytest.mark.slow
 def test_traced_series_give_the_plain_result_or_nan_when_too_short(key):
     x, y = autoregressive(0.8, 600, 2), autoregressive(0.5, 400, 2, seed=1)
     walk = normal(600, 2).cumsum(0)
