@@ -1,7 +1,7 @@
 """From a test's common arguments to the rows that take part and the splits to compare."""
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import jax
 import numpy as np
@@ -25,6 +25,7 @@ from swjax.inputs import (
     require,
 )
 from swjax.numerics import is_traced
+from swjax.permutation.chains import end_to_end
 from swjax.permutation.clusters import with_like_sizes
 from swjax.permutation.design import Design, check_design, with_columns_read
 from swjax.permutation.grouping import in_shared_strata, lay_out_design, read_grouping
@@ -158,7 +159,7 @@ def plan_test(
         options: As for ``plan_samples``.
     """
     settings = check_settings(alpha, num_permutations, stop_after)
-    return plan_samples(key, x, y, design, permuted=True, **options).for_test(*settings, two_sided)
+    return plan_samples(key, x, y, design, "test", **options).for_test(*settings, two_sided)
 
 
 def check_settings(alpha: Any, num_permutations: Any, stop_after: Any) -> tuple[Any, int, Any]:
@@ -175,29 +176,30 @@ def plan_samples(
     x: Data,
     y: Data,
     design: Design | None,
+    use: Literal["test", "features", "effect"],
     *,
     others: Any = None,
     max_rows: int = MOST_ROWS,
     advice: str = "",
     tables: bool = False,
     kinds: Kinds | None = None,
-    permuted: bool = False,
     can_mask: bool = True,
 ) -> Plan:
     """The rows that take part and their layout, with no splits planned yet.
 
     Args:
+        use: One test of the samples, a test of each feature, or an effect size. Tests shuffle
+            units between the samples. An effect size only resamples them.
         others: The caller's own arguments that may be traced.
         max_rows, advice: Its limit, and what to do beyond it.
         tables: Whether to encode text, dates and missing values, which are otherwise refused.
         kinds: What the user says that some of those columns hold.
-        permuted: Whether the units will be shuffled between the samples, and not resampled.
         can_mask: Whether the statistic can leave out rows that only a traced value names.
     """
     key, design = check_key(key), check_design(design)
-    x, y = collect("x", x), collect("y", y)
+    x, y, design = end_to_end(collect("x", x), collect("y", y), design)
     columns, design = columns_of_design(design, x, y), with_columns_read(design, x, y)
-    read = partial(read_tables, kinds=kinds) if tables else read_numbers
+    read, permuted = partial(read_tables, kinds=kinds) if tables else read_numbers, use != "effect"
     samples = read({"x": x, "y": y}, drop=columns, max_rows=max_rows, advice=advice)
     sizes = samples.sizes[0], samples.sizes[1]
     grouping = read_grouping(design, sizes)
@@ -205,7 +207,7 @@ def plan_samples(
     valid = pair.valid
     if design.serial:
         parts = {"x": slice(sizes[0]), "y": slice(sizes[0], None)}
-        keep, long_enough = thinned(pair.rows, pair.real, parts, bool(design.paired))
+        keep, long_enough = thinned(pair.rows, pair.real, parts, design, use == "test")
         pair, valid = pair.only(keep), valid & long_enough
     if permuted and grouping.strata is not None and not design.paired:
         keep = in_shared_strata(grouping.strata, pair.in_x, pair.in_y)
@@ -253,6 +255,6 @@ def _check_axes(plan: Plan, two_sided: bool) -> Any:
         plan.smallest_pvalue(two_sided) <= level,
         f"x and y have {plan.sizes[0]} and {plan.sizes[1]} rows of {dim} values each, too few rows "
         "for any split to reject. Check the layout: the first axis must count the observations. "
-        "Transpose (features, draws), reshape (chains, draws, d) to (chains * draws, d), and pass "
+        "Transpose (features, draws), give Design(chains=...) for (chains, draws, d), and pass "
         "several parameter arrays as a dict.",
     )

@@ -120,7 +120,7 @@ def read_groups(
     if design.paired:
         stratum, where = _match_rows(group, where, len(names))
     if design.serial:
-        where = _thin(pair, group, where, names, design.paired)
+        where = _thin(pair, group, where, names, design)
     if cluster is not None:
         members = (group == np.arange(len(names))[:, None]) & where
         where, alike = with_like_sizes(pair.rows, members, cluster, can_mask=False)
@@ -160,11 +160,11 @@ def _match_rows(group: np.ndarray, where: np.ndarray, count: int) -> tuple[Any, 
     return stratum, np.bincount(stratum, where)[stratum] == count
 
 
-def _thin(pair: Pair, group: np.ndarray, where: np.ndarray, names: list, together: bool) -> Any:
+def _thin(pair: Pair, group: np.ndarray, where: np.ndarray, names: list, design: Design) -> Any:
     require(not is_traced(pair.rows), "compare cannot thin traced data; leave serial out.")
     parts = {f"Group {n!r}": np.flatnonzero(group == k) for k, n in enumerate(names)}
     keep = np.zeros_like(where)
-    keep[np.concatenate([*parts.values()])] = thinned(pair.rows, where, parts, together)[0]
+    keep[np.concatenate([*parts.values()])] = thinned(pair.rows, where, parts, design)[0]
     return keep
 
 
