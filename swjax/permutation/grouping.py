@@ -38,8 +38,14 @@ def read_grouping(design: Design, sizes: tuple[int, int]) -> Grouping:
     return Grouping(strata, clusters, where)
 
 
-def lay_out_design(grouping: Grouping, in_x: Any, in_y: Any) -> tuple[Layout, Any]:
-    """The layout, and whether a traced design is sound. A concrete one raises an error if not."""
+def lay_out_design(
+    grouping: Grouping, in_x: Any, in_y: Any, shared_clusters: bool = False
+) -> tuple[Layout, Any]:
+    """The layout, and whether a traced design is sound. A concrete one raises an error if not.
+
+    With ``shared_clusters`` a cluster may hold rows of both samples. Such a layout can be
+    resampled, but not split.
+    """
     real = in_x | in_y
     valid = require(in_x.any() & in_y.any(), "where must mark a row in each sample.")
     for ids in grouping.strata, grouping.clusters:
@@ -49,18 +55,25 @@ def lay_out_design(grouping: Grouping, in_x: Any, in_y: Any) -> tuple[Layout, An
         None if ids is None else first_appearance(ids, real) for ids in grouping[:2]
     )
 
-    valid &= check_units(in_x, real, stratum, cluster, "both x and y")
+    valid &= check_units(in_x, real, stratum, cluster, "both x and y", shared_clusters)
     return lay_out(in_x, real, stratum, cluster), valid
 
 
-def check_units(group: Any, real: Any, stratum: Any, cluster: Any, two_groups: str) -> Any:
+def check_units(
+    group: Any,
+    real: Any,
+    stratum: Any,
+    cluster: Any,
+    two_groups: str,
+    shared_clusters: bool = False,
+) -> Any:
     """Refuse units that cannot be shuffled, or flag traced ones. Ids name their first rows."""
     xp, valid = namespace(group, real, stratum, cluster), np.True_
 
     def agrees(values: Any, within: Any) -> Any:
         return ((xp.asarray(values)[within] == values) | ~real).all()
 
-    if cluster is not None:
+    if cluster is not None and not shared_clusters:
         valid &= require(
             agrees(group, cluster),
             f"A cluster has rows in {two_groups}, which is ambiguous. Units that they share are "
