@@ -166,6 +166,7 @@ def plan_samples(
     max_rows: int = MOST_ROWS,
     advice: str = "",
     tables: bool = False,
+    shared_clusters: bool = False,
 ) -> Plan:
     """The rows that take part and their layout, with no splits planned yet.
 
@@ -173,6 +174,7 @@ def plan_samples(
         others: The caller's own arguments that may be traced.
         max_rows, advice: Its limit, and what to do beyond it.
         tables: Whether to encode text, dates and missing values, which are otherwise refused.
+        shared_clusters: Whether a cluster may hold rows of both samples, which no test can take.
     """
     key, design = check_key(key), check_design(design)
     x, y = collect("x", x), collect("y", y)
@@ -194,7 +196,7 @@ def plan_samples(
         pair = pair._replace(rows=pair.rows[kept], in_x=pair.in_x[kept], in_y=pair.in_y[kept])
         grouping = jax.tree.map(lambda entries: entries[kept], grouping)
         features = features.take(kept)
-    layout, sound = lay_out_design(grouping, pair.in_x, pair.in_y)
+    layout, sound = lay_out_design(grouping, pair.in_x, pair.in_y, shared_clusters)
     plain = is_plain(key, pair.rows, layout, others)
     return Plan(key, pair, sizes, kept, design, layout, valid & sound, plain, features)
 
