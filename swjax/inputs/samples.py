@@ -12,7 +12,7 @@ import numpy as np
 from swjax.inputs.arrays import LARGEST_EXACT_INTEGER, TAKE_TABLES, require_size
 from swjax.inputs.containers import Block, Data, list_names, measure, open_container, read_blocks
 from swjax.inputs.tables import canonical, require_distinct
-from swjax.numerics import default_float, is_traced
+from swjax.numerics import default_float, is_traced, namespace
 
 MAX_ROWS = 2**25
 
@@ -97,8 +97,11 @@ def read_sample(data: Data, name: str = "x") -> Any:
     return np.add(sample.high, sample.low, dtype=np.float64)
 
 
-def read_weights(name: str, weights: Data, count: int) -> Any:
-    """A non-negative weight for each row, with a largest of 1. They are equal by default."""
+def read_weights(name: str, weights: Data, count: int, mask: Any = None) -> Any:
+    """A non-negative weight for each row, with a largest of 1. They are equal by default.
+
+    Given weights may hold anything in the rows that ``mask`` leaves out, and are 0 there.
+    """
     if weights is None:
         return np.ones(count)
     (sample,) = read_samples({name: weights})
@@ -106,6 +109,11 @@ def read_weights(name: str, weights: Data, count: int) -> Any:
     if column.shape != (count, 1):
         raise ValueError(f"{name} must have shape ({count},), not {np.shape(weights)}.")
     weights = column[:, 0] if is_traced(column) else column[:, 0].astype(np.float64)
+    if is_traced(mask) and not is_traced(weights):
+        # The mask narrows them to JAX's float type, whose range may be too small.
+        weights = weights / weights.max(where=np.isfinite(weights), initial=np.finfo(float).tiny)
+    if mask is not None:
+        weights = namespace(weights, mask).where(mask, weights, 0)
     if is_traced(weights):
         weights = weights * jnp.where(weights.min() >= 0, 1, jnp.nan)
     elif not np.isfinite(weights).all():
