@@ -13,6 +13,7 @@ from sklearn.model_selection import StratifiedKFold, cross_val_score
 import swjax
 from experiments.adaptive.tables import table
 from experiments.benchmarks.race import draw_figures
+from experiments.effects.interval import crossover
 from experiments.runner import Run
 from experiments.smooth.laws import host_generator, trial_keys
 
@@ -42,6 +43,15 @@ def gaussian(key: jax.Array, n: int, dim: int, shift: float, trials: int) -> dic
     return found | {"width": np.mean(high - low)}
 
 
+def stratified(key: jax.Array, strata: int, shift: float, trials: int) -> dict[str, float]:
+    rng, found = host_generator(key, strata), []
+    for trial_key in trial_keys(key, trials):
+        x, y, design = crossover(rng, strata, shift)
+        found.append(swjax.separability(trial_key, x, y, design=design))
+    estimate, low, _ = np.transpose(found)
+    return {"AUC": estimate.mean(), "low end over the best": np.mean(low > ndtr(shift / 2**0.5))}
+
+
 def real(key: jax.Array, task: str, n: int, trials: int) -> dict[str, float]:
     """Both are scored over eight folds."""
     (name, column, select), rng, found = TASKS[task], host_generator(key), []
@@ -66,6 +76,11 @@ def main(run: Run) -> None:
         )
         for n, dim, shift, trials in run.choose(settings, quick=[(20, 2, 1, 1)])
     }
+    for strata in run.choose([2, 20, 100], quick=[]):
+        for shift, trials in (0, 100), (1, 20):
+            rows[f"{strata} strata, shift {shift}"] = run.cell(
+                stratified, strata=strata, shift=shift, trials=trials
+            )
     for task in run.choose(list(TASKS), quick=[]):
         rows[task] = run.cell(real, task=task, n=1000, trials=2)
     run.finish(draw_figures({name: row["AUC"] for name, row in rows.items()}), rows)

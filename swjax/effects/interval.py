@@ -73,11 +73,15 @@ def wilson_interval(rate: Any, count: Any, z: Any = Z_95) -> tuple[Any, Any]:
     return lower(xp.asarray(rate)), 1 - lower(1 - xp.asarray(rate))
 
 
-def require_variation(rows: Any, real: Any) -> Any:
-    """Refuse rows that are all equal, or flag them if they are traced."""
-    rows = namespace(rows, real).asarray(rows)
+def require_variation(rows: Any, real: Any, first: Any = None) -> Any:
+    """Refuse rows that are all equal, or flag them if they are traced.
+
+    Args:
+        first: For each row, the first of those that it is compared with. By default that is all.
+    """
+    rows = namespace(rows, real, first).asarray(rows)
     return require(
-        (real[:, None] & (rows != rows[real.argmax()])).any(),
+        (real[:, None] & (rows != rows[real.argmax() if first is None else first])).any(),
         "All the rows are equal, so they show nothing of how far off a rare event could lie, and "
         "no resample can bound the error. Collect more rows, or for the rate of a known event use "
         "a binomial interval, such as scipy.stats.binomtest(0, n).proportion_ci().",

@@ -1,6 +1,7 @@
 """The bootstrap under a design: units are drawn with replacement, each from its own cell.
 
-Free rows and clusters are units, and each sample is a cell. Pairs, and strata when they are
+Free rows and clusters are units, and each sample is a cell, or both are one cell if they share
+clusters. Pairs, and strata when they are
 many, are units that span both samples. A few strata are fixed, and each side of one is a cell.
 """
 
@@ -10,10 +11,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from swjax.effects.strata import Strata
 from swjax.inputs import pad_rows, require
 from swjax.numerics import is_traced, namespace, numpy_or_jit
 from swjax.permutation.design import check_design
-from swjax.permutation.layout import Layout
+from swjax.permutation.layout import Layout, first_appearance, lay_out
 from swjax.randomness import random_below
 
 FEWEST_UNITS = 20
@@ -41,9 +43,12 @@ class Units(NamedTuple):
         return units._replace(mass=units.mass.astype(dtype))
 
 
-def units_of(layout: Layout, in_x: Any, weights: Any = 1.0) -> tuple[Units, Any]:
-    """A design's units, and whether traced ones are enough. Too few concrete ones are an error."""
-    units, effective, alone = _find_units(layout, in_x, weights * layout.real)
+def units_of(layout: Layout, in_x: Any, weights: Any = 1.0) -> tuple[Units, Strata, Any]:
+    """A design's units and strata, and whether traced ones are enough.
+
+    Too few concrete ones are an error. A row of weight 0 counts as absent.
+    """
+    units, strata, effective, alone = _find_units(layout, in_x, weights * layout.real)
     valid = require(
         ~alone,
         f"There are too few pairs or strata: resampling them whole needs {FEWEST_UNITS} of about "
@@ -52,7 +57,7 @@ def units_of(layout: Layout, in_x: Any, weights: Any = 1.0) -> tuple[Units, Any]
     )
     for name, count in zip("xy", effective, strict=True):
         valid &= require_units(name, count)
-    return units, valid
+    return units, strata, valid
 
 
 def require_units(name: str, count: Any) -> Any:
@@ -92,12 +97,17 @@ def mass_errors(key: jax.Array, units: Units, numbers: jax.Array) -> jax.Array:
     """(N, resamples): how a resample changes each row's mass, to first order."""
     mass, dtype = units.mass[:, None], units.mass.dtype
     extra = mass * (multiplicities(key, units, numbers) - 1).astype(dtype)
-    share = _ratio(mass, total_by(units.group, mass)[units.group])
+    share = ratio(mass, total_by(units.group, mass)[units.group])
     # A resample's spread falls short of a sample's by Bessel's factor.
     size = units.size[units.unit].astype(dtype)[:, None]
-    return (extra - share * total_by(units.group, extra)[units.group]) * _ratio(
-        size, size - 1
-    ) ** 0.5
+    bessel = ratio(size, size - 1) ** 0.5
+    return (extra - share * total_by(units.group, extra)[units.group]) * bessel
+
+
+def centred(values: jax.Array, ids: jax.Array, mass: jax.Array) -> jax.Array:
+    """(k, N) values less their weighted mean over the rows with the same id."""
+    means = ratio(total_by(ids, (values * mass).T), total_by(ids, mass)[:, None])
+    return values - means[ids].T
 
 
 def total_by(ids: Any, values: Any) -> Any:
@@ -108,44 +118,60 @@ def total_by(ids: Any, values: Any) -> Any:
 
 
 @numpy_or_jit()
-def _find_units(layout: Layout, in_x: Any, weights: Any) -> tuple[Units, list, Any]:
-    xp, sides = namespace(layout, in_x, weights), (in_x, ~in_x)
-    number, used = xp.arange(len(in_x), dtype=np.int32), layout.remaining > 0
-    start, of_x, of_both = layout.strata()
-    stratum = start[layout.unit]
+def _find_units(layout: Layout, in_x: Any, weights: Any) -> tuple[Units, Strata, list, Any]:
+    xp, row = namespace(layout, in_x, weights), np.arange(len(in_x))
+    in_x, start = xp.asarray(in_x), layout.strata()[0][layout.unit]
+    mass, mix = _in_one_mix(start, in_x, weights)
+    real = mass > 0
 
-    # A test compares within strata, so both samples get the same mix of them here. The mix is
-    # Mantel and Haenszel's, which leaves out a stratum that one sample lacks.
-    weights = xp.where(
-        in_x, *(_shares(weights * side) * (side & layout.real).sum() for side in sides)
-    )
-    totals = [total_by(stratum, weights * side) for side in sides]
-    mix = _shares(_ratio(totals[0] * totals[1], totals[0] + totals[1]))
-    mass = weights * xp.where(in_x, *(_ratio(mix, total)[stratum] for total in totals))
-    mass = xp.where(in_x, *(_shares(mass * side) for side in sides))
+    def by_side(ids: Any) -> Any:
+        return first_appearance(2 * ids + in_x, real)
 
-    on_x = number - start < of_x
-    first = xp.where(on_x, start, start + of_x) * used
-    size = xp.where(on_x, of_x, of_both - of_x) * used
-    within = Units(layout.unit, first, size, mass, first[layout.unit])
-    rank = xp.cumsum(used & (start == number), dtype=np.int32) - 1
-    count = xp.where(number <= rank[-1], rank[-1] + 1, 0)
-    whole = Units(rank[layout.unit], 0 * first, count, mass, in_x.astype(np.int32))
+    def in_stratum(marked: Any) -> Any:
+        return total_by(stratum, (marked & real).astype(np.int32))[stratum] > 0
+
+    # From here on, the first row of a set names it.
+    stratum, cluster = (first_appearance(ids, real) for ids in (start, layout.unit))
+    side = by_side(stratum)
+    cell = xp.where(in_stratum(in_x != in_x[cluster]), stratum, side)
+    clusters_in_side = total_by(side, (real & (by_side(cluster) == row)).astype(np.int32))
+    paired = in_stratum(clusters_in_side[side] < 2)
+    block = xp.where(paired, (paired & real).argmax(), stratum).astype(np.int32)
+    strata = Strata(block, xp.where(paired, block, cell), xp.where(paired, stratum, cluster))
 
     many = _effective(mix) > FEWEST_UNITS - 0.01
-    units = Units(*(xp.where(many, *choices) for choices in zip(whole, within, strict=True)))
-    effective = [_effective(total_by(units.unit, mass * side)) for side in sides]
-    return units, effective, (rank[-1] > 0) & ((mass > 0) & (units.size[units.unit] < 2)).any()
+    drawn = lay_out(in_x, real, xp.where(many, 0, cell), xp.where(many, stratum, cluster))
+    first, _, size = drawn.strata()
+    group = xp.where(many, in_x, side).astype(np.int32)
+    units = Units(drawn.unit, first * (size > 0), size, mass, group)
+    effective = [_effective(total_by(units.unit, mass * own)) for own in (in_x, ~in_x)]
+    return units, strata, effective, ~many & (paired & real).any() & ((mix > 0).sum() > 1)
+
+
+def _in_one_mix(stratum: Any, in_x: Any, weights: Any) -> tuple[Any, Any]:
+    """Each row's share of its sample when both have the same mix of strata, and that mix.
+
+    The mix is Mantel and Haenszel's, which leaves out a stratum that one sample lacks.
+    """
+    xp, sides = namespace(stratum, in_x, weights), (in_x, ~in_x)
+    weights = xp.where(
+        in_x, *(_shares(weights * side) * (side & (weights > 0)).sum() for side in sides)
+    )
+    totals = [total_by(stratum, weights * side) for side in sides]
+    mix = _shares(ratio(totals[0] * totals[1], totals[0] + totals[1]))
+    mass = weights * xp.where(in_x, *(ratio(mix, total)[stratum] for total in totals))
+    return xp.where(in_x, *(_shares(mass * side) for side in sides)), mix
 
 
 def _effective(shares: Any) -> Any:
     """Kish's count of equal units that would give a mean the same variance."""
-    return _ratio(shares.sum(), (shares**2).sum())
+    return ratio(shares.sum(), (shares**2).sum())
 
 
 def _shares(values: Any) -> Any:
-    return _ratio(values, values.sum())
+    return ratio(values, values.sum())
 
 
-def _ratio(top: Any, bottom: Any) -> Any:
+def ratio(top: Any, bottom: Any) -> Any:
+    """``top / bottom``, and 0 where there is nothing to divide by."""
     return top * (bottom > 0) / namespace(top, bottom).where(bottom > 0, bottom, 1)

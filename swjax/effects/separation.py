@@ -1,7 +1,7 @@
 """How well a row can be assigned to its sample: a held-out AUC, from the adaptive test's slices."""
 
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,24 +9,36 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from swjax.effects.boosting import fit_scores
+from swjax.effects.copies import find_copies
 from swjax.effects.interval import Interval, student_quantile, wilson_interval
-from swjax.effects.resampling import Units, total_by, units_of
+from swjax.effects.resampling import centred, ratio, total_by, units_of
+from swjax.effects.strata import Strata, deal_folds
 from swjax.inputs import Data, as_result, capacity_for, check_probability, on_host, pad_rows
 from swjax.numerics import default_float, is_traced, namespace, standard_promotion
 from swjax.permutation.batches import shuffle_order
 from swjax.permutation.design import Design
-from swjax.permutation.draws import random_order
+from swjax.permutation.layout import first_appearance
 from swjax.permutation.plan import Plan, plan_samples
 from swjax.permutation.statistic import Shuffled
 from swjax.randomness import Purpose, private_key
-from swjax.sorting import sort_with_order, tie_groups, unsort
+from swjax.sorting import runs, unsort
 from swjax.two_sample.adaptive.algorithm import MAX_ROWS
 from swjax.two_sample.adaptive.screening import Screened, screen
 from swjax.two_sample.adaptive.state import arrange
 
-_FOLDS = 8
+_FOLDS, _SMALL_STRATUM = 8, 64
 MOST_ROWS = 8192
 """Of each sample. More would take memory for every slice, and hardly narrow the interval."""
+
+
+class _Rows(NamedTuple):
+    """What the design says of each row. ``unit``, ``group`` and ``mass`` are as in ``Units``."""
+
+    in_x: jax.Array
+    mass: jax.Array
+    unit: jax.Array
+    group: jax.Array
+    strata: Strata
 
 
 @standard_promotion
@@ -41,6 +53,8 @@ def separability(
     Args:
         x, y: Arrays or tables, as for ``adaptive_test``. At most 8,192 random rows of each count.
         design: How the rows depend on each other. Each sample needs 20 independent units.
+            Clusters may hold rows of both samples. Under strata, only rows of one are ranked
+            against each other.
 
     Example:
         >>> import jax, swjax
@@ -50,19 +64,24 @@ def separability(
         True
     """
     confidence = check_probability("confidence", confidence)
-    plan = plan_samples(key, x, y, design, tables=True, max_rows=MAX_ROWS)
-    units, valid = units_of(plan.layout, plan.pair.in_x)
-    pair, in_x = plan.pair, plan.pair.in_x
+    plan = plan_samples(key, x, y, design, tables=True, max_rows=MAX_ROWS, shared_clusters=True)
+    units, strata, valid = units_of(plan.layout, plan.pair.in_x)
+    pair = plan.pair.only(units.mass > 0)
+    rows = _Rows(pair.in_x, units.mass.astype(default_float()), units.unit, units.group, strata)
     if max(plan.sizes) > MOST_ROWS:
-        kept, counted = _subsample(plan, units)
-        xp = namespace(kept, pair.rows)
-        in_x, rows = xp.asarray(in_x)[kept], xp.asarray(pair.rows)[kept]
-        pair = pair._replace(rows=rows, in_x=in_x, in_y=~in_x).only(counted)
-        units = _renumbered(units, kept, counted)
+        kept, counted = _subsample(plan, rows)
+        rows = _select(rows, kept, counted)
+        values = namespace(kept, pair.rows).asarray(pair.rows)[kept]
+        pair = pair._replace(rows=values, in_x=rows.in_x, in_y=~rows.in_x).only(counted)
     capacity = capacity_for(len(pair.rows), plan.plain)
-    columns, screened = screen(pair, plan.features, capacity)
-    units, in_x = units.padded(capacity, default_float()), pad_rows(in_x, capacity)
-    auc, variance, fewest = on_host(_cross_validate(plan.key, columns, screened, in_x, units))
+    original = find_copies(plan.key, pair, capacity)
+    # Copies are screened as one row, or being repeated would itself tell the samples apart.
+    distinct = (original == np.arange(capacity))[: len(pair.rows)]
+    columns, screened = screen(pair.only(distinct), plan.features, capacity)
+    rows = jax.tree.map(lambda array: pad_rows(array, capacity), rows)
+    stratified = plan.design.strata is not None
+    found = _cross_validate(plan.key, columns, screened, rows, original, stratified)
+    auc, variance, fewest = on_host(found)
 
     # Wilson's interval for a share, with the count that gives this variance. The small terms
     # keep that count finite when the samples are perfectly separated.
@@ -74,66 +93,103 @@ def separability(
     )
 
 
-def _subsample(plan: Plan, units: Units) -> tuple[Any, Any]:
+def _subsample(plan: Plan, rows: _Rows) -> tuple[Any, Any]:
     """The places of some random rows of each sample, and which of them take part."""
-    size, parts = len(units.unit), []
+    size, parts = len(rows.mass), []
     capacity = capacity_for(size, plan.plain)
-    together = units.unit if plan.design.paired else np.arange(size, dtype=np.int32)
-    by_row = (pad_rows(array, capacity) for array in (units.mass > 0, together))
+    # A small stratum is taken whole, or few of its rows would have another to be ranked against.
+    stratum = first_appearance(plan.layout.strata()[0][plan.layout.unit], rows.mass > 0)
+    small = total_by(stratum, (rows.mass > 0).astype(np.int32))[stratum] <= _SMALL_STRATUM
+    together = namespace(small).where(small, stratum, np.arange(size, dtype=np.int32))
+    by_row = (pad_rows(array, capacity) for array in (rows.mass > 0, together))
     order = on_host(shuffle_order(plan.key, *by_row))[:size]
     xp = namespace(order, plan.pair.in_x)
     for own, count in zip((plan.pair.in_x, plan.pair.in_y), plan.sizes, strict=True):
-        usable = xp.asarray(own & (units.mass > 0))[order.clip(max=size - 1)]
+        usable = xp.asarray(own & (rows.mass > 0))[order.clip(max=size - 1)]
         first = xp.argsort(~usable, stable=True)[: min(count, MOST_ROWS)]
         parts.append((order[first].clip(max=size - 1), usable[first]))
     kept, counted = map(xp.concatenate, zip(*parts, strict=True))
     return (kept, counted) if is_traced(kept) else (kept[counted], counted[counted])
 
 
-def _renumbered(units: Units, kept: Any, counted: Any) -> Units:
-    """The units of these rows, under numbers that are fewer than the rows."""
-    xp = namespace(units, kept)
-    unit, mass = (xp.asarray(part)[kept] for part in (units.unit, units.mass))
-    ordered = xp.sort(unit)
-    opens = tie_groups(ordered)[0] == xp.arange(len(unit))
-    first, size = (xp.asarray(part)[ordered] * opens for part in (units.first, units.size))
-    return Units(xp.searchsorted(ordered, unit).astype(np.int32), first, size, mass * counted, unit)
+def _select(rows: _Rows, kept: Any, counted: Any) -> _Rows:
+    """These rows alone, with each of their sets named by its first row."""
+    xp = namespace(rows, kept)
+    in_x, mass, *sets = jax.tree.map(lambda array: xp.asarray(array)[kept], rows)
+    return _Rows(in_x, mass * counted, *jax.tree.map(lambda s: first_appearance(s, counted), sets))
 
 
-@jax.jit
+@partial(jax.jit, static_argnames="stratified")
 def _cross_validate(
-    key: jax.Array, columns: Any, screened: Screened, in_x: jax.Array, units: Units
+    key: jax.Array,
+    columns: Any,
+    screened: Screened,
+    rows: _Rows,
+    original: jax.Array,
+    stratified: bool,
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
     """The mean held-out AUC, its variance, and how many units the smaller sample is worth."""
-    # The units of each cell are dealt to the folds in turn, so that every fold has both samples.
-    numbers = jnp.arange(len(in_x), dtype=np.int32)
-    cell = jnp.where(units.size > 0, units.first, np.iinfo(np.int32).max)
-    dealt = random_order(private_key(key, Purpose.HOLD_OUT), cell, numbers)
-    fold = unsort(numbers[None] % _FOLDS, dealt[None])[0][units.unit]
-    order = shuffle_order(jax.random.fold_in(key, 1), units.mass > 0, numbers)
-    by_row = columns, in_x, fold, units.unit, units.mass
-    columns, in_x, fold, unit, mass = jax.tree.map(lambda array: array[order], by_row)
+    fold, trains = _hold_out(private_key(key, Purpose.HOLD_OUT), original, rows)
+    numbers = jnp.arange(len(fold), dtype=np.int32)
+    order = shuffle_order(jax.random.fold_in(key, 1), rows.mass > 0, numbers)
+    columns = jax.tree.map(lambda array: array[original[order]], columns)
+    fold, trains, rows = jax.tree.map(lambda array: array[order], (fold, trains, rows))
+    in_x, mass, unit, group, strata = rows
     state = arrange(Shuffled(columns, mass > 0, unit, unit, mass), screened, stratified=False)
 
     sides = jnp.stack([mass * in_x, mass * ~in_x])
     sides /= sides.sum(axis=1, keepdims=True)
-    held = fold == np.arange(_FOLDS)[:, None]
-    scores = fit_scores(state, in_x, sides.sum(axis=0) * ~held)
-    aucs, influences, shares = jax.vmap(partial(_auc, sides))(scores, held)
-    shares /= shares.sum()
-    by_unit = total_by(unit, (shares[:, None] * influences).sum(axis=0))
+    mass = sides.sum(axis=0)
+    scores = fit_scores(state, in_x, mass * trains.T, strata if stratified else None)
+    weight, placement = _placements(sides, scores[fold, numbers], fold, strata.block)
+    auc = jnp.sum(weight * placement) / 2
+    # A block's own AUC varies only if blocks are drawn whole, and each side carries half of that.
+    (within,) = centred(placement[None], strata.block, weight)
+    (between,) = centred((placement - within)[None], group, weight)
+    by_unit = total_by(unit, weight * (within + between / 2))
     fewest = 1 / jax.vmap(lambda side: jnp.sum(total_by(unit, side) ** 2))(sides).max()
     # Each fold helps to fit the others' scores, which can double the variance.
-    return jnp.sum(shares * aucs), 2 * jnp.sum(by_unit**2) * fewest / (fewest - _FOLDS), fewest
+    return auc, 2 * jnp.sum(by_unit**2) * fewest / (fewest - 1), fewest
 
 
-def _auc(sides: jax.Array, scores: jax.Array, held: jax.Array) -> tuple[jax.Array, ...]:
-    """One fold's AUC, what each row adds to its error, and the fold's weight."""
-    totals = jnp.sum(sides * held, axis=1, keepdims=True)
-    ordered, order = sort_with_order(scores + 0.0)
-    masses = (sides * held / jnp.where(totals > 0, totals, 1))[:, order]
-    (first, last), running = tie_groups(ordered), jnp.cumsum(masses, axis=1)
-    below = (running[:, last] + (running - masses)[:, first]) / 2
-    auc = jnp.sum(masses[0] * below[1])
-    influence = masses[0] * (below[1] - auc) + masses[1] * (1 - below[0] - auc)
-    return auc, unsort(influence[None], order[None])[0], totals.prod()
+def _hold_out(key: jax.Array, original: jax.Array, rows: _Rows) -> tuple[jax.Array, jax.Array]:
+    """Each row's fold, and (N, folds) whether it helps to fit the scores of each."""
+    real, unit = rows.mass > 0, rows.strata.unit
+    # A unit joins the fold of the first unit that it has a copy from.
+    source = jax.ops.segment_min(jnp.where(real, unit[original], len(unit)), unit, len(unit))
+    fold = deal_folds(key, rows.strata, real, _FOLDS)[source[unit]]
+    # One that has copies from several cannot join them all, so those copies do not train.
+    held = real[:, None] & (fold[:, None] == np.arange(_FOLDS))
+    return fold, total_by(original, held.astype(np.int32))[original] == 0
+
+
+def _placements(
+    sides: jax.Array, scores: jax.Array, fold: jax.Array, block: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    """Each row's weight, and the share of its rivals that it is ranked rightly against.
+
+    Its rivals are the other sample's rows in its fold and block. Each sample's weights sum to 1,
+    and the weighted mean of its shares is the AUC.
+    """
+    in_x, real = sides[0] > 0, sides.any(axis=0)
+    contest = first_appearance(_FOLDS * block + fold, real)
+    totals = total_by(contest, sides.T)[contest].T
+    shares = ratio(sides, totals)
+
+    order = jnp.lexsort((scores, contest))
+    opens = jnp.diff(contest[order], prepend=-1) != 0
+    first, last = runs(opens | (scores[order] != jnp.roll(scores[order], 1)))
+    ordered = shares[:, order]
+    running = _running_sums(ordered, opens)
+    below = unsort((running[:, last] + (running - ordered)[:, first]) / 2, jnp.stack([order] * 2))
+
+    # The folds share their block's mass by how many pairs each compares.
+    pairs = shares.sum(axis=0) * totals.prod(axis=0)
+    weight = ratio(pairs, total_by(block, pairs)[block]) * total_by(block, sides.sum(axis=0))[block]
+    return 2 * weight / weight.sum(), jnp.where(in_x, below[1], 1 - below[0])
+
+
+def _running_sums(values: jax.Array, opens: jax.Array) -> jax.Array:
+    """Cumulative sums of (k, N) values that start again wherever a run opens."""
+    running = jnp.cumsum(values, axis=1)
+    return running - (running - values)[:, runs(opens)[0]]

@@ -3,6 +3,10 @@
 SW_1 is a norm of P - Q, so the estimate is too large by at most the norm of the samples' errors.
 It is also a largest gap between means, so it is too small by at most the error of one such gap.
 The bootstrap gives the quantiles of both, and holds at P = Q, where that of the estimate fails.
+
+Under strata the same holds within each, but small ones hide the norm of their errors from the
+bootstrap. So the lower end is the better of two that need none: the one for the samples compared
+whole, which are never farther apart, and a gap on held-out rows.
 """
 
 from functools import partial
@@ -15,24 +19,27 @@ from jax.typing import ArrayLike
 
 from swjax.batching import call_budget, for_each
 from swjax.directions import MOST_DIRECTIONS
+from swjax.effects.gaps import Observed, held_out_potential, observe
 from swjax.effects.interval import Interval, check_confidence, margin, require_variation
-from swjax.effects.resampling import Units, mass_errors, total_by, units_of
-from swjax.effects.slices import Sorted, mean_over_slices, mean_projection
+from swjax.effects.resampling import Units, mass_errors, units_of
+from swjax.effects.slices import Sorted, mean_over_slices
+from swjax.effects.tails import unseen_errors, unseen_terms
 from swjax.inputs import (
     Data,
     as_result,
     check_count,
     is_plain,
     on_host,
+    pad_rows,
     pool_pair,
     read_weights,
     working_in,
 )
 from swjax.labels import take
-from swjax.numerics import matmul, namespace, standard_promotion
+from swjax.numerics import is_traced, matmul, namespace, standard_promotion
 from swjax.permutation.design import Design
-from swjax.permutation.plan import plan_samples
-from swjax.randomness import Purpose, private_key, random_normal, random_words
+from swjax.permutation.plan import Plan, plan_samples
+from swjax.randomness import Purpose, private_key, random_normal
 from swjax.wasserstein.distances import is_blurred
 
 _BATCH_VALUES, _LARGEST_BATCH, _STEP = 2**23, 256, 8
@@ -61,6 +68,8 @@ def sliced_wasserstein_interval(
         num_projections: How many directions to draw. The interval allows for their error.
         x_weights, y_weights: A finite weight for each row, as of an importance sample.
         design: How the rows depend on each other. Each sample needs 20 independent units.
+            Clusters may hold rows of both samples. Under strata the distance is the mean of those
+            within them.
 
     Example:
         >>> import jax, swjax
@@ -71,91 +80,94 @@ def sliced_wasserstein_interval(
     """
     confidence, num_resamples = check_confidence(confidence, num_resamples)
     num = check_count("num_projections", num_projections, minimum=16, maximum=MOST_DIRECTIONS)
-    plan = plan_samples(key, x, y, design)
-    given = zip(("x_weights", "y_weights"), (x_weights, y_weights), plan.sizes, strict=True)
-    weights = [read_weights(*sample) for sample in given]
-    weights = namespace(weights).concatenate(weights)[plan.kept]
-    units, valid = units_of(plan.layout, plan.pair.in_x, weights)
-    valid &= plan.valid & require_variation(plan.pair.rows, units.mass > 0)
+    plan = plan_samples(key, x, y, design, shared_clusters=True)
+    weights = _weights_of(plan, x_weights, y_weights)
+    units, strata, valid = units_of(plan.layout, plan.pair.in_x, weights)
+    pair = plan.pair.only(units.mass > 0)
+    valid &= plan.valid & require_variation(pair.rows, pair.real, strata.block)
     plain = plan.plain and is_plain(weights, confidence)
-    pool = pool_pair(plan.pair, plain=plain, for_distance=True)
+    pool = pool_pair(pair, plain=plain, for_distance=True)
     size, num = len(pool.rows), num if pool.dim > 1 else 1
 
     with working_in(pool.rows.dtype):
         units = units.padded(size, pool.rows.dtype)
-        data = on_host((plan.key, pool.rows, pool.in_x, units))
-        observed = _observe(*data, num)
+        signed = namespace(pool.in_x, units).where(pool.in_x, units.mass, -units.mass)
+        data = on_host((plan.key, pool.rows, signed))
+        whole = observed = observe(*data, num)
+        potentials = [whole.potentials]
+        if stratified := plan.design.strata is not None:
+            strata = on_host(jax.tree.map(lambda ids: pad_rows(ids, size), strata))
+            observed = observe(*data, num, strata.block)
+            potentials += [observed.potentials, held_out_potential(*data, num, strata)[None]]
+        potentials, whole, observed = on_host((potentials, whole, observed))
+        values = namespace(potentials).concatenate(potentials)
+        unseen = unseen_terms(values, pool.rows, pool.in_x, units.mass, units.unit, units.group)
         batch = min(_LARGEST_BATCH, _BATCH_VALUES / size, max(call_budget() / (size * num), 32))
-        resample = partial(_resample, *data, observed, num=num)
-        over, under = for_each(resample, num_resamples, max(batch, 8), plain)
-        estimate = on_host(observed.estimate)
+        resample = partial(_resample, *data, on_host(units), values, unseen, num=num)
+        errors = for_each(resample, num_resamples, max(batch, 8), plain)
 
-    xp = namespace(estimate, over, confidence, valid)
-    # The gap's errors are sizes, so one tail of theirs holds both signs.
-    below, above = margin(over, confidence), margin(under, confidence, tails=1)
-    limits = estimate, xp.maximum(estimate - xp.maximum(below, above), 0), estimate + above
+    xp = namespace(observed, errors, confidence, valid)
+
+    def shortfall(found: Observed, gaps: Any) -> Any:
+        """The gap's errors are sizes, so one tail of theirs holds both signs."""
+        sizes = abs(gaps + found.direction_error * errors.noise[:, None]).max(axis=1)
+        return margin(sizes, confidence, tails=1)
+
+    excess = margin(errors.norms + whole.direction_error * errors.noise, confidence)
+    above = shortfall(whole, errors.gaps[:, :2])
+    estimate, low = observed.estimate, whole.estimate - xp.maximum(excess, above)
+    if stratified:
+        above = shortfall(observed, errors.gaps[:, 2:4])
+        overfit = matmul(values[2] - values[4], signed)
+        below = shortfall(observed, errors.gaps[:, 2:])
+        low = xp.minimum(xp.maximum(low, estimate - overfit - below), estimate)
+    limits = estimate, xp.maximum(low, 0), estimate + above
     valid &= ~is_blurred(estimate, pool, plan.key)
     return as_result(Interval(*(pool.restore(xp.where(valid, end, xp.nan)) for end in limits)))
 
 
-class _Observed(NamedTuple):
-    """The samples' distance, and the standard error that random directions add to it.
-
-    Attributes:
-        potentials: (2, N) two functions that stand in for the one with the largest gap in the
-            populations. The first is the samples' own. The second follows each slice's shift,
-            which is what a faint difference is likely to be, and is not flat where they agree.
-    """
-
-    estimate: jax.Array
-    direction_error: jax.Array
-    potentials: jax.Array
+def _weights_of(plan: Plan, x_weights: Data, y_weights: Data) -> Any:
+    """The weights of the plan's rows. Those of the rows that take no part may be anything."""
+    n, m = plan.sizes
+    real = plan.pair.real
+    mask = real if is_traced(real) else np.isin(np.arange(n + m), plan.kept)
+    weights = [
+        read_weights("x_weights", x_weights, n, mask[:n]),
+        read_weights("y_weights", y_weights, m, mask[n:]),
+    ]
+    return namespace(weights).concatenate(weights)[plan.kept]
 
 
-@partial(jax.jit, static_argnames="num")
-def _observe(key: jax.Array, rows: jax.Array, in_x: jax.Array, units: Units, num: int) -> _Observed:
-    signed = jnp.where(in_x, units.mass, -units.mass)
+class _Errors(NamedTuple):
+    """For each resample: the norm of its error, its error in each potential's gap, and a standard
+    normal for the error of the directions."""
 
-    def of_slices(slices: Sorted) -> tuple[jax.Array, ...]:
-        heights = jnp.cumsum(signed[slices.order], axis=1)
-        shifts = jnp.sum(heights * slices.gaps, axis=1, keepdims=True)
-        slopes = jnp.stack([jnp.sign(heights), jnp.where(shifts < 0, -1, jnp.ones_like(heights))])
-        distances = jnp.sum(abs(heights) * slices.gaps, axis=1)
-        # What is left beyond the shift is small, so its moments keep their digits.
-        both = jnp.stack([distances - abs(shifts[:, 0]), abs(shifts[:, 0])], axis=1)
-        return both, both[:, None] * both[:, :, None], slices.integrals(slopes)
-
-    means, products, potentials = mean_over_slices(of_slices, key, rows, units.mass > 0, num)
-    # The shift's mean over all directions is known, so it serves as a control variate.
-    shift = jnp.linalg.norm(matmul(signed, rows)) * mean_projection(rows.shape[1])
-    (rest, shared), (_, of_shift) = products - means[:, None] * means
-    slope = jnp.clip(shared / (of_shift + 1e-30), -1, 0)
-    estimate = means[0] + shift - slope * (means[1] - shift)
-    variance = jnp.maximum(rest - 2 * slope * shared + slope**2 * of_shift, 0) * (num > 1)
-    return _Observed(jnp.maximum(estimate, 0), jnp.sqrt(variance / max(num - 2, 1)), potentials)
+    norms: jax.Array
+    gaps: jax.Array
+    noise: jax.Array
 
 
 @partial(jax.jit, static_argnames="num")
 def _resample(
     key: jax.Array,
     rows: jax.Array,
-    in_x: jax.Array,
+    signed: jax.Array,
     units: Units,
-    observed: _Observed,
+    potentials: jax.Array,
+    unseen: jax.Array,
     numbers: jax.Array,
     num: int,
-) -> tuple[jax.Array, jax.Array]:
-    """For each resample, how far the estimate may be too large, and how far too small."""
-    draw_key, noise_key, *edge_keys = jax.random.split(private_key(key, Purpose.INTERVAL), 4)
-    errors = jnp.where(in_x, 1, -1)[:, None] * mass_errors(draw_key, units, numbers)
+) -> _Errors:
+    draw_key, noise_key, tail_key = jax.random.split(private_key(key, Purpose.INTERVAL), 3)
+    errors = jnp.sign(signed)[:, None] * mass_errors(draw_key, units, numbers)
     errors = jax.lax.optimization_barrier(errors)
-    real = units.mass > 0
-    norms = mean_over_slices(partial(_norms, errors), key, rows, real, num, len(numbers))
-    gaps = matmul(observed.potentials, errors)
-    for edge_key, own, sign in zip(edge_keys, (in_x, ~in_x), (1, -1), strict=True):
-        gaps += sign * _unseen(edge_key, observed.potentials, units, own, numbers)
-    noise = observed.direction_error * random_normal(noise_key, numbers, 0).astype(rows.dtype)
-    return norms + noise, abs(gaps + noise).max(axis=0)
+    norms = mean_over_slices(partial(_norms, errors), key, rows, signed != 0, num, len(numbers))
+    tails = unseen_errors(tail_key, unseen, numbers)
+    return _Errors(
+        jnp.hypot(norms, abs(tails[:2]).max(axis=0)),
+        (matmul(potentials, errors) + tails).T,
+        random_normal(noise_key, numbers, 0).astype(rows.dtype),
+    )
 
 
 def _norms(errors: jax.Array, slices: Sorted) -> jax.Array:
@@ -171,24 +183,3 @@ def _norms(errors: jax.Array, slices: Sorted) -> jax.Array:
     steps = tuple(part.T.reshape(-1, _STEP, len(part)) for part in slices)
     start = jnp.zeros((len(slices.order), errors.shape[1]), errors.dtype)
     return jax.lax.scan(walk, (start, start), steps)[0][1]
-
-
-def _unseen(key: jax.Array, values: jax.Array, units: Units, own: jax.Array, numbers: Any) -> Any:
-    """What a sample's means would gain from tails that it missed.
-
-    A plain resample understates the error just when a tail came up too seldom. So beyond each
-    extreme lies one unseen unit, as under a uniform prior on a rate, and as far out as the extreme
-    is from the next row. A constant sample has no extremes, and takes the pool's.
-    """
-
-    def extremes(among: jax.Array) -> jax.Array:
-        top = jax.lax.top_k(jnp.where(among, jnp.stack([-values, values], axis=1), -jnp.inf), 2)[0]
-        return (2 * top[..., 0] - top[..., 1]) * np.array([-1, 1], values.dtype)
-
-    mass = units.mass * own
-    ends = extremes(mass > 0)
-    ends = jnp.where(ends[:, :1] < ends[:, 1:], ends, extremes(units.mass > 0))
-    # What one prior unit adds to a new sample is geometric, with mean 1.
-    repeats = jax.lax.clz(jnp.stack(random_words(key, numbers, 0))).astype(values.dtype)
-    share = jnp.sum(total_by(units.unit, mass) ** 2)
-    return matmul(ends - matmul(values, mass)[:, None], repeats) * share

@@ -41,11 +41,13 @@ def mean_over_slices(
     real: jax.Array,
     num: int,
     lanes: int = 1,
+    strata: jax.Array | None = None,
 ) -> Any:
     """The mean of what ``measure`` gives for each of ``uniform_directions(key, num, d)``.
 
     Args:
         lanes: How many values it keeps in hand for a slice, which should stay in the cache.
+        strata: Each row's stratum. They are sorted one after another, with no gap between them.
     """
     source = private_key(key, Purpose.DIRECTIONS)
     block = even_share(num, min(_BLOCK_VALUES // max(rows.shape), _LANES // lanes))
@@ -53,8 +55,13 @@ def mean_over_slices(
     def of_block(numbers: jax.Array) -> Any:
         slices = slices_of(rows, directions_at(source, numbers, rows.shape[1]))
         values, order = sort_with_order(jnp.where(real, slices, jnp.inf))
+        joined: Any = True
+        if strata is not None:
+            ids = jnp.where(real, strata, len(real))[order]
+            ids, values, order = jax.lax.sort((ids, values, order), is_stable=True)
+            joined = jnp.diff(ids, append=ids[:, -1:]) == 0
         gaps = jnp.diff(values, append=values[:, -1:])
-        found = measure(Sorted(order, jnp.where(jnp.isfinite(gaps), gaps, 0)))
+        found = measure(Sorted(order, jnp.where(joined & jnp.isfinite(gaps), gaps, 0)))
         weights = (numbers < num).astype(rows.dtype) / num
         return jax.tree.map(lambda leaf: matmul(jnp.moveaxis(leaf, 0, -1), weights), found)
 

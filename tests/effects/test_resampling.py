@@ -5,14 +5,14 @@ import pytest
 from swjax import Design
 from swjax.effects.interval import margin
 from swjax.effects.resampling import mass_errors, multiplicities, units_of
-from swjax.permutation.plan import plan_test
+from swjax.permutation.plan import plan_samples
 
 ROW = np.arange(60)
 counts_of, errors_of = jax.jit(multiplicities), jax.jit(mass_errors)
 
 
 def units_for(key, design, weights=1.0):
-    plan = plan_test(key, ROW, ROW, design, 0.5, 999, None)
+    plan = plan_samples(key, ROW, ROW, design, shared_clusters=True)
     return units_of(plan.layout, plan.pair.in_x, weights)[0].padded(128, np.float32)
 
 
@@ -45,6 +45,14 @@ def test_few_strata_keep_their_sizes_and_get_one_mix(key):
     assert (sums.T == [20, 40, 40, 20]).all()
     mass = units_for(key, design).mass
     np.testing.assert_allclose(np.add.reduceat(mass, [0, 20, 60, 100]), 0.5, rtol=1e-5)
+
+
+def test_clusters_that_hold_both_samples_are_drawn_whole(key):
+    """Clusters 10 to 19 are shared, and the others lie in one sample."""
+    ids = np.r_[ROW // 3, 10 + ROW // 3]
+    counts = draw(key, Design(clusters=(ids[:60], ids[60:])))
+    _, first = np.unique(ids, return_index=True)
+    assert (counts == counts[first[ids]]).all() and (counts[first].sum(axis=0) == 30).all()
 
 
 def test_errors_give_a_weighted_mean_its_sandwich_variance(key):

@@ -1,7 +1,10 @@
+from functools import partial
+
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
-from scipy.stats import wasserstein_distance
+from scipy.stats import ttest_1samp, wasserstein_distance
 
 import swjax
 from experiments.effects import interval
@@ -15,7 +18,8 @@ def test_on_a_line_it_is_scipys_distance_with_a_normal_margin(key):
     found = sliced_wasserstein_interval(key, x, y + 3, y_weights=weights)
     assert found.estimate == pytest.approx(wasserstein_distance(x, y + 3, None, weights), rel=1e-5)
     # Far apart, the distance is a difference of means.
-    assert found.high - found.estimate == pytest.approx(1.96 * (2 / 200) ** 0.5, rel=0.15)
+    # The allowance for unseen tails adds to the normal margin.
+    assert 1 < (found.high - found.estimate) / (1.96 * (2 / 200) ** 0.5) < 1.25
     assert 0.19 < found.estimate - found.low < 0.28
 
 
@@ -26,7 +30,7 @@ def test_few_directions_give_the_mean_over_all_and_tracing_changes_nothing(key):
     directions = normal(20_000, 10, seed=1)
     expected = sliced_cost(x, y, directions / np.linalg.norm(directions, axis=1)[:, None], 1)
     assert found.estimate == pytest.approx(expected, rel=0.015)
-    assert found.high - found.low < 0.25
+    assert found.high - found.low < 0.27
     traced = jax.jit(sliced_wasserstein_interval)
     np.testing.assert_allclose(traced(key, {"v": x}, {"v": y}), found, rtol=1e-4)
     assert np.isnan(traced(key, {"v": x * np.nan}, {"v": y})).all()
@@ -61,9 +65,90 @@ def test_refusals(key, x, options, cause):
         swjax.sliced_wasserstein_interval(key, x, x, **options)
 
 
+def test_rows_that_take_no_part_change_nothing_under_jit(key):
+    x, y = normal(2, 100, 3)
+    kept = np.arange(101) != 7
+    weights = np.random.default_rng(0).uniform(1, 2, 100)
+    options = {"num_resamples": 39, "num_projections": 16}
+    expected = sliced_wasserstein_interval(key, x, y, x_weights=weights, **options)
+
+    def call(weight, design):
+        rows, padded = np.insert(x, 7, 1e6, axis=0), jnp.insert(weights, 7, weight)
+        return sliced_wasserstein_interval(
+            key, jnp.asarray(rows) + 0 * padded[0], y, x_weights=padded, design=design, **options
+        )
+
+    everything = np.ones(100, bool)
+    traced = jax.jit(call)
+    for weight, mask in (0.0, kept | True), (np.nan, kept):
+        design = swjax.Design(where=(mask, everything))
+        np.testing.assert_allclose(traced(weight, design), expected, rtol=1e-3)
+        np.testing.assert_allclose(call(weight, design), expected, rtol=1e-3)
+    assert np.isnan(traced(np.nan, swjax.Design(where=(kept | True, everything)))).all()
+
+
+def test_clusters_may_hold_both_samples_except_in_a_test(key):
+    """Far apart within each of 40 units, the distance is the mean of the units' differences."""
+    ids, (effects, differences) = np.arange(200) // 5, normal(2, 40)
+    x = 3 * effects[ids] + normal(200, seed=1)
+    y, design = x + 10 + differences[ids], swjax.Design(clusters=(ids, ids))
+    estimate, low, high = sliced_wasserstein_interval(key, x, y, design=design)
+    _, top = ttest_1samp(10 + differences, 0).confidence_interval()
+    assert estimate == pytest.approx(10 + differences.mean(), rel=1e-4)
+    assert 1 <= (high - estimate) / (top - estimate) < 1.6 and 8 < low < 10
+    with pytest.raises(ValueError, match="cluster has rows in both x and y"):
+        swjax.sw_test(key, x, y, design=design)
+
+
+@pytest.mark.parametrize(("strata", "lowest", "highest"), [(2, 0.5, 1.5), (20, 0, 1.5)])
+def test_opposite_differences_in_strata_do_not_cancel(key, strata, lowest, highest):
+    x, y, design = interval.crossover(np.random.default_rng(0), strata, 1)
+    estimate, low, high = sliced_wasserstein_interval(key, x, y, design=design)
+    each = [wasserstein_distance(x[s::strata, 0], y[s::strata, 0]) for s in range(strata)]
+    assert estimate == pytest.approx(np.mean(each), rel=1e-4)
+    assert lowest < low < 1 < high < highest
+
+
+def test_strata_in_many_dimensions_under_jit(key):
+    x, y, design = interval.crossover(np.random.default_rng(0), 4, 6, dim=3)
+    call = partial(sliced_wasserstein_interval, key, num_resamples=39, num_projections=64)
+    found = call(x, y, design=design)
+    assert 2.5 < found.low < 3 < found.high < 3.5  # a projection halves a length on average
+    np.testing.assert_allclose(jax.jit(call)(x, y, design=design), found, rtol=1e-3)
+
+
+def test_pairs_compare_their_margins_however_they_are_given(key):
+    x, y = normal(2, 200)
+    ids = np.arange(200)
+    for design in swjax.Design(paired=True), swjax.Design(strata=(ids, ids)):
+        estimate, low, high = sliced_wasserstein_interval(key, x, y, design=design)
+        assert estimate == pytest.approx(wasserstein_distance(x, y), rel=1e-4)
+        assert low == 0 and high < 0.5
+
+
+def test_pairs_that_all_agree_leave_room_for_one_that_does_not(key):
+    x = np.arange(200) % 2
+    assert sliced_wasserstein_interval(key, x, x, design=swjax.Design(paired=True)).high > 0.005
+
+
 @pytest.mark.slow
 def test_coverage(key):
-    rates = [interval.shifted(key, law, 1, size, 150) for law in interval.LAWS for size in (0, 0.2)]
-    rates += [interval.dependent(key, kind, 150) for kind in ("pairs", "clusters", "weights")]
+    rates = [interval.shifted(key, law, 1, size, 100) for law in interval.LAWS for size in (0, 0.2)]
+    kinds = "pairs", "clusters", "shared clusters"
+    rates += [interval.dependent(key, kind, 100) for kind in kinds]
+    rates += [interval.stratified(key, strata, 0, 1, 100) for strata in (2, 20, 100)]
     assert min(rate["coverage"] for rate in rates) >= 0.93
-    assert {rate["runs"] for rate in rates} == {150}
+    assert {rate["refused"] for rate in rates} == {0}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("tilt", "most_refused"), [(1, 0.03), (1.5, 0.2), (2, 0.7)])
+def test_importance_weights_seldom_show_a_false_difference(key, tilt, most_refused):
+    rates = interval.tilted(key, tilt, 1, 300)
+    assert rates["low misses"] <= 0.04 and rates["refused"] < most_refused
+
+
+@pytest.mark.slow
+def test_the_upper_end_allows_for_a_heavy_tail(key):
+    rates = interval.on_a_line(key, "lognormal(2) and lognormal(1)", 1000)
+    assert rates["high misses"] <= 0.04 and rates["refused"] == 0

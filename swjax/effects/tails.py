@@ -1,0 +1,83 @@
+"""An allowance for the tails that a sample missed.
+
+A plain resample understates the error of a mean just when a tail came up too seldom. So beyond
+each extreme lies one unseen unit, as under a uniform prior on a rate. The tail in question is that
+of the units' terms in the mean, so it may come from the values, the weights or the clusters.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+
+from swjax.effects.resampling import centred, ratio, total_by
+from swjax.numerics import matmul
+from swjax.randomness import random_words
+
+_LONGEST_TAIL = 32
+# An unseen term is at most this many times the largest, as for a Pareto tail of index 1.2.
+_LARGEST_STRETCH = 6
+
+
+@jax.jit
+def unseen_terms(
+    values: jax.Array,
+    rows: jax.Array,
+    in_x: jax.Array,
+    mass: jax.Array,
+    unit: jax.Array,
+    group: jax.Array,
+) -> jax.Array:
+    """(k, 6) what an unseen unit adds to x's means less y's, in both tails of three kinds of unit:
+    those of x, those of y, and those that hold both, in which a common effect cancels.
+
+    Args:
+        values: (k, N) functions of the rows.
+        mass, unit, group: As in ``Units``.
+    """
+    real, deviations = mass > 0, centred(values, group, mass)
+    leader = jax.ops.segment_max(jnp.arange(len(mass)) * real, group, len(mass))[group]
+    differs = real & (rows != rows[leader]).any(axis=1)
+
+    shares = [total_by(unit, mass * own) for own in (in_x, ~in_x)]
+    of_x, of_y = (total_by(unit, (deviations * mass * own).T).T for own in (in_x, ~in_x))
+    shared = (shares[0] > 0) & (shares[1] > 0)
+
+    def of_sample(own: jax.Array, share: jax.Array, terms: jax.Array) -> jax.Array:
+        # A constant sample has no tail, so the other one shows where its unseen rows may lie.
+        others = (values - matmul(values, mass * own)[:, None]) * real
+        borrowed = jnp.stack([others.max(axis=1), others.min(axis=1)], axis=1) * jnp.sum(share**2)
+        return jnp.where((differs & own).any(), _tails(terms, (share > 0) & ~shared), borrowed)
+
+    # If the two sides of every unit agree, an unseen one may differ by as much as a side holds.
+    net, gross = _tails(of_x - of_y, shared), _tails(of_x, shared)
+    of_both = jnp.where(abs(net).max() > 1e-4 * abs(gross).max(), net, gross)
+    tails = of_sample(in_x, shares[0], of_x), -of_sample(~in_x, shares[1], of_y), of_both
+    return jnp.concatenate(tails, axis=1)
+
+
+def unseen_errors(key: jax.Array, terms: jax.Array, numbers: jax.Array) -> jax.Array:
+    """(k, resamples) what the unseen units add to each resample, from a private key."""
+    # How often a new sample holds one prior unit is geometric, with mean 1.
+    words, _ = random_words(key, numbers, jnp.arange(terms.shape[1])[:, None])
+    return matmul(terms, jax.lax.clz(words).astype(terms.dtype))
+
+
+def stretch(terms: jax.Array, count: ArrayLike) -> jax.Array:
+    """The mean of a term beyond the largest of ``count`` centred ones, as a multiple of that.
+
+    In a Pareto tail this is a constant, which Hill's estimate of the index gives. The largest term
+    has no say in it, so a lone outlier is not stretched. The terms lie along the last axis.
+    """
+    rest = jax.lax.top_k(terms, min(_LONGEST_TAIL, terms.shape[-1]))[0][..., 1:]
+    counted = (rest > 0) & (jnp.arange(rest.shape[-1]) < jnp.sqrt(count) - 2)
+    threshold = rest.min(axis=-1, where=counted, initial=jnp.inf, keepdims=True)
+    hill = ratio(jnp.log(rest / threshold).sum(axis=-1, where=counted), counted.sum(axis=-1))
+    return 1 / jnp.maximum(1 - hill, 1 / _LARGEST_STRETCH)
+
+
+def _tails(terms: jax.Array, among: jax.Array) -> jax.Array:
+    """(k, 2) an unseen term above these of the (k, N) terms, and one below them."""
+    signs = np.array([1, -1], terms.dtype)
+    both = signs[:, None] * (terms * among)[:, None]
+    return signs * both.max(axis=-1, initial=0) * stretch(both, among.sum())
