@@ -15,8 +15,8 @@ from experiments.smooth.laws import host_generator, trial_keys
 SHIFTS = [0, 0.1, 0.5, 2]
 # For each dimension: the trials, and the resamples.
 PLANS = {
-    "norm": {1: (400, 99), 2: (200, 39), 3: (20, 19)},
-    "subsampling": {1: (200, 99), 2: (100, 39)},
+    "norm": {1: (400, 99), 2: (100, 39), 3: (20, 19)},
+    "subsampling": {1: (400, 99), 2: (100, 39)},
 }
 
 
@@ -33,11 +33,14 @@ HARD_CASES: dict[str, tuple[Callable[[np.random.Generator], Any], float]] = {
         lambda rng: rng.lognormal(0, 1.5, (2, 200)) * [[1], [0.1]],
         0.9 * np.exp(1.5**2 / 2),
     ),
+    "Pareto(2) against a tenth of it": (lambda rng: rng.pareto(2, (2, 200)) * [[1], [0.1]], 0.9),
     "radius, 3% at n = 30": (events(30, 0.03), 0.03),
 }
 
 
-def hard_coverage(key: jax.Array, cases: list[str], trials: int, resamples: int) -> dict[str, Any]:
+def hard_coverage(
+    key: jax.Array, cases: list[str], trials: int, resamples: int, method: str = "norm"
+) -> dict[str, Any]:
     """The share of runs that are refused, and the coverage of the others."""
 
     def covers(key: jax.Array, samples: Any, truth: float) -> bool:
@@ -45,7 +48,9 @@ def hard_coverage(key: jax.Array, cases: list[str], trials: int, resamples: int)
             radius = swjax.smooth_w1_radius(key, samples[0], 1.0, num_resamples=resamples)
             return abs(samples[0].mean() - truth) <= float(radius)
         x, y = samples
-        _, low, high = swjax.smooth_w1_interval(key, x, y, 1.0, num_resamples=resamples)
+        _, low, high = swjax.smooth_w1_interval(
+            key, x, y, 1.0, method=method, num_resamples=resamples
+        )
         return float(low) <= truth <= float(high)
 
     def rates(case: str) -> dict[str, float]:
@@ -96,9 +101,12 @@ def main(run: Run) -> None:
             for ax, values in zip(axes, means, strict=True):
                 ax.plot(list(map(str, shifts)), values, style, color=f"C{dim - 1}", label=label)
     cases, trials, resamples = run.choose(
-        (list(HARD_CASES), 400, 199), quick=(["2% against 0.1%"], 2, 19)
+        (list(HARD_CASES), 300, 99), quick=(["2% against 0.1%"], 2, 19)
     )
-    summary |= run.cell(hard_coverage, cases=cases, trials=trials, resamples=resamples)
+    for method in plans:
+        summary[f"{method}, hard cases"] = run.cell(
+            hard_coverage, cases=cases, trials=trials, resamples=resamples, method=method
+        )
     axes[0].axhline(0.95, color="k", linewidth=0.8)
     axes[0].set(xlabel="true distance", ylabel="coverage")
     axes[1].set(xlabel="true distance", ylabel="mean width")

@@ -32,6 +32,7 @@ from swjax.smooth.resampling import (
     sorted_norms_and_gaps,
     subsample_size,
     subsamples,
+    tail_errors,
 )
 
 MIN_ROWS = 30
@@ -61,7 +62,7 @@ def smooth_w1_radius(
     """
     key, pair, sigma = check_key(key), read_alone(x), check_positive("sigma", sigma)
     sizes = {"x": len(pair.rows)}
-    confidence, num = _check_resampling(sizes, confidence, num_resamples, num_tails=1)
+    confidence, num = _check_resampling(sizes, confidence, num_resamples)
     plain = is_plain(key, pair.rows, sigma, confidence)
     pool, cloud = pool_cloud(pair, sigma, plain=plain)
     radius = error_bound(key, pool, cloud, confidence, num, resolution, plain)
@@ -88,8 +89,8 @@ def smooth_w1_interval(
     Args:
         method: ``"norm"`` uses that W1σ is a norm: the estimate is too large by at most the norm
             of the two samples' errors, and too small by at most their error in one function's
-            mean. It bootstraps both, and refuses if all rows are equal. ``"subsampling"`` is
-            narrower, but covers too seldom unless the populations are far apart.
+            mean. It bootstraps both. ``"subsampling"`` is the paper's, made symmetric, and widened
+            to 0 where the samples may have one law. Both refuse if all rows are equal.
 
     Example:
         >>> import jax, swjax
@@ -101,7 +102,7 @@ def smooth_w1_interval(
     key, pair, sigma = check_key(key), read_pair(x, y), check_positive("sigma", sigma)
     by_norm = check_choice("method", method, ("norm", "subsampling")) == "norm"
     sizes = {"x": int(pair.in_x.sum()), "y": int(pair.in_y.sum())}
-    confidence, num = _check_resampling(sizes, confidence, num_resamples, 1 if by_norm else 2)
+    confidence, num = _check_resampling(sizes, confidence, num_resamples)
     plain = is_plain(key, pair.rows, sigma, confidence)
     pool, cloud = pool_cloud(pair, sigma, plain=plain, for_distance=True)
     estimate = distance_of(pair, pool, cloud, resolution, plain)
@@ -114,9 +115,13 @@ def smooth_w1_interval(
         low, high = estimate - below, estimate + above
     else:
         distances = _resampled(key, pool, cloud, subsamples, num, resolution, plain, sorted_norms)
-        shrinking = _rate(subsample_size(pool.n), subsample_size(pool.m)) / _rate(pool.n, pool.m)
-        errors = (distances - estimate) * shrinking
-        low, high = estimate - margin(errors, confidence), estimate + margin(-errors, confidence)
+        xp = namespace(distances, estimate, confidence)
+        errors = xp.stack([abs(distances - estimate), distances], axis=1)
+        errors *= _shrinking(int(pool.n), int(pool.m))
+        # Near P = Q the subsamples err upwards only, so the longer tail must stand for both. At
+        # P = Q their whole distance is error, and an estimate within that does not rule out 0.
+        reach, if_equal = _with_tails(key, pool, cloud, errors, confidence)
+        low, high = xp.where(estimate <= if_equal, 0, estimate - reach), estimate + reach
     limits = (namespace(value).maximum(value, 0) for value in (estimate, low, high))
     return as_result(Interval(*map(pool.restore, limits)))
 
@@ -132,12 +137,19 @@ def error_bound(
     measure: Callable[..., Any] = sorted_norms,
 ) -> Any:
     """A bound on each measure of x's error less y's, at any sample size, in normalised units."""
-    varies = require_variation(cloud.rows, cloud.real)
     norms = _resampled(key, pool, cloud, bootstrap_errors, num, resolution, plain, measure)
     # A resample's spread falls short of a sample's by Bessel's factor.
     size = min(int(size) for size in (pool.n, pool.m) if size)
-    bound = margin(norms, confidence, tails=1) * math.sqrt(size / (size - 1))
-    return namespace(bound, varies).where(varies, bound, np.nan)
+    return _with_tails(key, pool, cloud, norms * math.sqrt(size / (size - 1)), confidence)
+
+
+def _with_tails(key: jax.Array, pool: Pool, cloud: Cloud, errors: Any, confidence: Any) -> Any:
+    """A bound on each column of resampled errors, once tails that the samples missed are added."""
+    varies = require_variation(cloud.rows, cloud.real)
+    with working_in(pool.rows.dtype):
+        tails = on_host(tail_errors(on_host(key), cloud, pool.in_x, len(errors)))
+    xp = namespace(errors, tails, confidence, varies)
+    return xp.where(varies, margin(xp.hypot(errors.T, tails).T, confidence, tails=1), np.nan)
 
 
 def _resampled(
@@ -155,13 +167,14 @@ def _resampled(
         return refine(norms, cloud, resolution, plain=plain, start_small=True)
 
 
-def _rate(n: Any, m: Any) -> float:
-    """The factor under which the distance has a limit law."""
-    return math.sqrt(int(n) * int(m) / int(n + m))
+def _shrinking(n: int, m: int) -> float:
+    """The samples' standard error, over that of subsamples drawn from them without replacement."""
+    whole = 1 / n + 1 / m
+    return math.sqrt(whole / (1 / int(subsample_size(n)) + 1 / int(subsample_size(m)) - whole))
 
 
 def _check_resampling(
-    sizes: dict[str, int], confidence: Any, num_resamples: Any, num_tails: int
+    sizes: dict[str, int], confidence: Any, num_resamples: Any
 ) -> tuple[Any, int]:
     for name, size in sizes.items():
         if size < MIN_ROWS:
@@ -169,4 +182,4 @@ def _check_resampling(
                 f"{name} has {size} rows, but resampling needs at least {MIN_ROWS} to come near "
                 "its confidence. smooth_w1_test is exact at any size."
             )
-    return check_confidence(confidence, num_resamples, num_tails)
+    return check_confidence(confidence, num_resamples, tails=1)

@@ -9,8 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from swjax.batching import call_budget, for_each
-from swjax.numerics import matmul, namespace
-from swjax.randomness import Purpose, private_key, random_below, random_normal, random_words
+from swjax.effects.resampling import centred, ratio, total_by
+from swjax.effects.tails import unseen_errors, unseen_terms
+from swjax.numerics import matmul, namespace, norm
+from swjax.randomness import Purpose, private_key, random_below, random_words
 from swjax.smooth.cloud import Cloud
 from swjax.smooth.estimate import Estimate, Shape
 from swjax.smooth.potentials import stand_in_potentials
@@ -26,38 +28,33 @@ _LARGEST_BATCH = 1024
 def bootstrap_errors(
     key: jax.Array, cloud: Cloud, in_x: jax.Array, number: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
-    """(resample − sample) of x, less that of y, allowing for mass that each sample missed.
-
-    A plain resample never holds more of a tail than chance repeats of the rows seen there, so it
-    understates the error just when a rare event came up too seldom. Here the rows at two opposite
-    edges of a sample also stand for one unseen observation each, as a uniform prior on a rate does.
-    """
-    draw_key, *edge_keys = jax.random.split(key, 3)
+    """(resample − sample) of x, less that of y."""
     in_y, row = cloud.real & ~in_x, jnp.arange(len(in_x), dtype=np.int32)
     n, m = in_x.sum(dtype=np.int32), in_y.sum(dtype=np.int32)
-    first = jnp.where(in_x, 0, n)
-    drawn = first + random_below(draw_key, number, row, jnp.where(in_x, n, m))
-    for edge_key, own in zip(edge_keys, (in_x, in_y), strict=True):
-        edges, repeats = _unseen_mass(edge_key, cloud, own, number)
-        edge = jnp.where(row - first < repeats[0], edges[0], edges[1])
-        drawn = jnp.where(own & (row - first < repeats.sum()), edge, drawn)
+    drawn = jnp.where(in_x, 0, n) + random_below(key, number, row, jnp.where(in_x, n, m))
     contrast = contrast_of(n, m)
     errors = (count_draws(drawn, own) - own for own in (in_x, in_y))
     return contrast.weights(*errors), contrast.total
 
 
-def _unseen_mass(
-    key: jax.Array, cloud: Cloud, own: jax.Array, number: jax.Array
-) -> tuple[jax.Array, jax.Array]:
-    """A sample's farthest rows each way in a random direction, and how many draws go to each."""
-    dim = cloud.rows.shape[1]
-    heights = matmul(cloud.rows, random_normal(key, number, jnp.arange(dim)))
-    # A constant sample has no edge, so the other one shows where its missed mass may lie.
-    varies = (own[:, None] & (cloud.rows != cloud.rows[own.argmax()])).any()
-    edges = jnp.where(jnp.where(varies, own, cloud.real), jnp.stack([heights, -heights]), -jnp.inf)
-    # What one prior observation adds to a new sample is geometric, with mean 1.
-    repeats = jax.lax.clz(jnp.stack(random_words(key, number, dim)))
-    return edges.argmax(axis=1).astype(np.int32), repeats.astype(np.int32)
+@partial(jax.jit, static_argnames="num")
+def tail_errors(key: jax.Array, cloud: Cloud, in_x: jax.Array, num: int) -> jax.Array:
+    """For each resample, the size of the error that comes from tails which the samples missed.
+
+    Smoothing leaves a linear function as it is, so this needs no solve. It looks along two lines:
+    to the row that is farthest from its sample's mean, and between the means.
+    """
+    rows, real, sample = cloud.rows, cloud.real, in_x.astype(np.int32)
+    counted = real.astype(rows.dtype)
+    mass = ratio(counted, total_by(sample, counted)[sample])
+    deviations = (centred(rows.T, sample, mass) * real).T
+    farthest = deviations[norm(deviations, 2, axis=1).argmax()]
+    between = matmul(jnp.where(in_x, mass, -mass), rows) * (real & ~in_x).any()
+    lines = jnp.stack([farthest, between])
+    heights = matmul(ratio(lines, norm(lines, 2, axis=1)[:, None]), rows.T)
+    terms = unseen_terms(heights, rows, in_x, mass, jnp.arange(len(rows)), sample)
+    errors = unseen_errors(private_key(key, Purpose.INTERVAL), terms, jnp.arange(num))
+    return abs(errors).max(axis=0)
 
 
 def subsample_size(size: Any) -> Any:

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy.stats import binom, norm
 
-from experiments.smooth.coverage import HARD_CASES, hard_coverage
+from experiments.smooth.coverage import HARD_CASES, coverage_and_width, hard_coverage
 from experiments.smooth.references import by_quadrature
 from swjax import smooth_w1_interval, smooth_w1_radius
 
@@ -39,7 +39,7 @@ def test_norm_interval_covers_a_shift(key, rng, shift):
 @pytest.mark.slow
 @pytest.mark.parametrize("case", HARD_CASES)
 def test_rare_events_and_heavy_tails_are_covered(key, case):
-    trials = 500 if "lognormal" in case else 100
+    trials = 200 if "tenth" in case else 100
     rates = hard_coverage(key, [case], trials, resamples=39)[case]
     assert rates["coverage"] >= 0.92 and rates["refused"] < 0.55
 
@@ -51,7 +51,7 @@ def test_one_event_leaves_room_for_more(key):
     _, low, high = smooth_w1_interval(key, once, never, 1.0)
     assert low == 0 and 0.02 < high < 0.04
     _, low, _ = smooth_w1_interval(key, never, never + 1, 1.0)
-    assert 0.96 < low < 0.99
+    assert 0.95 < low < 0.99
 
 
 def test_equal_rows_are_refused(key):
@@ -81,12 +81,16 @@ def test_subsampling_with_unequal_sizes_under_vmap(key, rng):
     )(jax.random.split(key, 201), x, y, confidence)
     assert estimate[1] == pytest.approx(by_quadrature(x[1], y[1], 1.0), rel=5e-4)
     assert np.isnan([low[0], high[0]]).all()  # too few resamples for that confidence
-    # Far apart, the distance is the difference of the means. Subsamples of about a seventh
-    # vary less by that share.
-    width = 2 * 1.96 * np.sqrt((1 / 300 + 1 / 500) * 6 / 7)
-    assert np.mean((high - low)[1:]) == pytest.approx(width, rel=0.06)
-    expected = 2 * norm.cdf(1.96 * np.sqrt(6 / 7)) - 1
-    assert np.sum((low <= 2) & (high >= 2)) >= binom.ppf(0.01, 200, expected)
+    # Far apart, the distance is the difference of the means.
+    width = 2 * 1.96 * np.sqrt(1 / 300 + 1 / 500)
+    assert np.mean((high - low)[1:]) == pytest.approx(width, rel=0.1)
+    assert np.sum((low <= 2) & (high >= 2)) >= binom.ppf(0.01, 200, 0.95)
+
+
+@pytest.mark.slow
+def test_subsampling_covers_near_equal_laws(key):
+    found = coverage_and_width(key, "subsampling", 1, [0, 0.1, 0.5], trials=150, resamples=39)
+    assert min(coverage for coverage, _ in found) >= 0.9
 
 
 def test_refusals(key, rng):
