@@ -1,8 +1,11 @@
+from dataclasses import dataclass
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
+from scipy.stats import ttest_1samp
 
 import swjax
 from experiments.effects import fitting
@@ -59,7 +62,7 @@ def test_two_modes_are_recovered(key):
 
 def test_each_step_draws_a_fresh_sample_of_the_data_s_size(key):
     def noise(key, params, n):
-        return jax.random.normal(key, (n,)) + 0 * params
+        return jax.random.normal(key, (n,))
 
     _, losses = swjax.fit(
         key, noise, 0, [0] * 25, mean_loss, optimizer=optax.sgd(0.1), num_steps=2000
@@ -73,6 +76,51 @@ def test_an_optimiser_with_a_line_search(key):
 
     value, _ = swjax.fit(key, constant, 0, [1, 5], mean_loss, optimizer=optax.lbfgs(), num_steps=3)
     assert value == pytest.approx(3, abs=1e-4)
+
+
+@dataclass
+class Shifted:
+    scale: np.ndarray
+
+    def __call__(self, key, mean, n):
+        return mean + self.scale * jax.random.normal(key, (n, 1))
+
+
+@dataclass
+class WeightedLoss:
+    weight: np.ndarray
+
+    def __call__(self, key, sample, data):
+        return self.weight.sum() * mean_loss(key, sample, data)
+
+
+def test_multisteps_and_dataclasses(key):
+    data = np.random.default_rng(0).normal(3, 1, 100)
+    optimizer = optax.MultiSteps(optax.sgd(optax.cosine_decay_schedule(0.3, 50)), 2)
+    problem = key, Shifted(np.ones(1)), 0.0, data, WeightedLoss(np.ones(1))
+    mean, _ = swjax.fit(*problem, optimizer=optimizer, num_steps=100)
+    assert mean == pytest.approx(data.mean(), abs=0.05)
+    _, low, high = swjax.fit_interval(*problem, optimizer=optimizer, num_steps=100)
+    np.testing.assert_allclose([low, high], ttest_1samp(data, 0).confidence_interval(), atol=0.08)
+
+
+def test_a_parameter_without_a_gradient_is_refused_by_name(key):
+    def spending(key, params, n):
+        rate, amount = params["rate"], params["amount"]
+        return amount * jax.random.bernoulli(key, rate, (n,))
+
+    def packed(key, params, n):
+        return spending(key, {"amount": params[0], "rate": params[1]}, n)
+
+    data, start = np.arange(100) < 20, {"amount": 1.0, "rate": 0.5, "unused": 0.0}
+    settings = decaying(0.1, 20)
+    for function in swjax.fit, swjax.fit_interval:
+        with pytest.raises(ValueError, match=r"depends on params\['rate'\] but has no gradient"):
+            function(key, spending, start, data, mean_loss, **settings)
+    with pytest.raises(ValueError, match=r"params at \[\[1\]\] but has no gradient"):
+        swjax.fit_interval(key, packed, np.array([1, 0.5]), data, mean_loss, **settings)
+    traced = jax.jit(lambda rows: swjax.fit(key, spending, start, rows, mean_loss, **settings))
+    assert np.isnan(traced(data).params["rate"])
 
 
 def test_a_non_finite_loss_or_gradient_is_reported(key):
@@ -137,6 +185,18 @@ class TestInterval:
             from_the_answer(1000 * self.DATA)
         with pytest.raises(ValueError, match="Subtract the offset"):
             from_the_answer(self.DATA + 1e7)
+
+    def test_a_parameter_that_the_model_ignores_is_unbounded(self, key):
+        start = {"location": 1.0, "scale": 1.0, "unused": 0.0}
+        _, low, high = self.run(key, start=start, num_resamples=19)
+        assert (low["unused"], high["unused"]) == (-np.inf, np.inf)
+        assert low["location"] < 2 < high["location"] < 2.5
+
+    @pytest.mark.slow
+    @pytest.mark.parametrize("case", ["lognormal", "Gaussian for lognormal data"])
+    def test_skewed_data_are_covered_by_a_right_model_and_a_wrong_one(self, key, case):
+        rates = fitting.coverage(key, case, "cost", 200, trials=40, resamples=19)
+        assert min(rates["location"], rates["scale"]) >= 0.9 and rates["refused"] <= 0.1
 
     def test_few_rows_and_designs_are_refused(self, key):
         with pytest.raises(ValueError, match="too few rows"):

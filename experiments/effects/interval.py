@@ -154,7 +154,7 @@ def cost(key: jax.Array, rounds: int) -> float:
 
 
 def main(run: Run) -> None:
-    trials = run.choose({1: 500, 10: 100}, quick={1: 2})
+    trials = run.choose({1: 500, 10: 50}, quick={1: 2})
     rows = {
         f"{law}, d = {dim}, {distance}": run.cell(
             shifted, law=law, dim=dim, distance=distance, trials=count

@@ -15,8 +15,8 @@ from experiments.smooth.laws import host_generator, trial_keys
 SHIFTS = [0, 0.1, 0.5, 2]
 # For each dimension: the trials, and the resamples.
 PLANS = {
-    "norm": {1: (400, 99), 2: (100, 39), 3: (20, 19)},
-    "subsampling": {1: (400, 99), 2: (100, 39)},
+    "norm": {1: (200, 99), 2: (100, 39), 3: (20, 19)},
+    "subsampling": {1: (200, 99), 2: (100, 39)},
 }
 
 
@@ -101,7 +101,7 @@ def main(run: Run) -> None:
             for ax, values in zip(axes, means, strict=True):
                 ax.plot(list(map(str, shifts)), values, style, color=f"C{dim - 1}", label=label)
     cases, trials, resamples = run.choose(
-        (list(HARD_CASES), 300, 99), quick=(["2% against 0.1%"], 2, 19)
+        (list(HARD_CASES), 200, 99), quick=(["2% against 0.1%"], 2, 19)
     )
     for method in plans:
         summary[f"{method}, hard cases"] = run.cell(

@@ -9,9 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from swjax.fitting.gradients import require_gradients
 from swjax.inputs import (
     Data,
     check_count,
+    check_function,
     check_key,
     check_size,
     read_sample,
@@ -23,6 +25,7 @@ from swjax.results import short_repr
 
 Generator: TypeAlias = Callable[[jax.Array, Any, int], jax.Array]
 Loss: TypeAlias = Callable[[jax.Array, jax.Array, jax.Array], jax.Array]
+Optimizer: TypeAlias = optax.GradientTransformation | optax.MultiSteps
 
 
 class FitResult(NamedTuple):
@@ -35,6 +38,32 @@ class FitResult(NamedTuple):
         return short_repr(self)
 
 
+class Sampler(NamedTuple):
+    """A generator with the shape of the rows that it must give."""
+
+    generator: Generator
+    count: int
+    dim: int
+
+    def __call__(self, key: jax.Array, params: Any) -> jax.Array:
+        sample = read_sample(self.generator(key, params, self.count), "The generator's sample")
+        if sample.shape[1] != self.dim:
+            raise ValueError(
+                f"The generator's rows have dimension {sample.shape[1]}, but the data's "
+                f"have {self.dim}."
+            )
+        return sample
+
+
+class Descent(NamedTuple):
+    """A fit's checked settings, which are static under ``jit``."""
+
+    sampler: Sampler
+    loss: Loss
+    optimizer: optax.GradientTransformation
+    num_steps: int
+
+
 @standard_promotion
 def fit(
     key: jax.Array,
@@ -43,7 +72,7 @@ def fit(
     data: Data,
     loss: Loss,
     *,
-    optimizer: optax.GradientTransformation,
+    optimizer: Optimizer,
     num_steps: int,
     num_samples: int | None = None,
 ) -> FitResult:
@@ -59,8 +88,8 @@ def fit(
         num_samples: The rows to generate at each step, ``len(data)`` by default.
 
     Raises:
-        ValueError: If the loss or the parameters turn NaN or infinite. A traced call gives
-            NaN for every parameter.
+        ValueError: If the loss or the parameters turn NaN or infinite, or if a parameter changes
+            the sample but has no gradient. A traced call gives NaN for every parameter.
 
     Example:
         >>> import jax, optax, swjax
@@ -75,23 +104,53 @@ def fit(
         3
     """
     key, rows = check_key(key), in_default_float(read_sample(data, "data"), detail=0.1)
+    descent = check_descent(rows, generator, loss, optimizer, num_steps, num_samples)
+    return fit_rows(key, params, rows, descent, by_entry=False)
+
+
+def check_descent(
+    rows: jax.Array,
+    generator: Generator,
+    loss: Loss,
+    optimizer: Optimizer,
+    num_steps: int,
+    num_samples: int | None,
+) -> Descent:
     num_steps = check_count("num_steps", num_steps)
-    num_samples = len(rows) if num_samples is None else check_count("num_samples", num_samples)
-    check_size("The generator's sample", num_samples, rows.shape[1])
+    count = len(rows) if num_samples is None else check_count("num_samples", num_samples)
+    check_size("The generator's sample", count, rows.shape[1])
+    if isinstance(optimizer, optax.MultiSteps):
+        optimizer = optax.GradientTransformationExtraArgs(optimizer.init, optimizer.update)
     if not isinstance(optimizer, optax.GradientTransformation):
         raise ValueError(f"optimizer must be such as optax.adam(0.01), not {optimizer!r}.")
-    params = jax.tree.map(_as_float, params)
-    result, finite = descend(key, params, rows, generator, loss, optimizer, num_steps, num_samples)
-    if is_traced(finite) or finite.all():
+    sampler = Sampler(check_function("generator", generator), count, rows.shape[1])
+    return Descent(sampler, check_function("loss", loss), optimizer, num_steps)
+
+
+def fit_rows(
+    key: jax.Array, params: Any, rows: jax.Array, descent: Descent, by_entry: bool
+) -> FitResult:
+    """``fit`` on checked arguments. ``by_entry`` is as for ``require_gradients``."""
+    start = jax.tree.map(_as_float, params)
+    result, finite = descend(key, start, rows, descent)
+    _require_finite(result.losses, finite)
+    valid = require_gradients(key, descent.sampler, start, result.params, by_entry)
+    if not is_traced(valid):
         return result
+    return result._replace(params=_nan_unless(valid, result.params))
+
+
+def _require_finite(losses: jax.Array, finite: jax.Array) -> None:
+    if is_traced(finite) or finite.all():
+        return
     step = int(np.argmin(finite))
-    if np.isfinite(result.losses[step]):
+    if np.isfinite(losses[step]):
         raise ValueError(
             f"The parameters turned NaN or infinite at step {step}, from a finite loss. Check "
             "the generator's gradient, or lower the learning rate."
         )
     raise ValueError(
-        f"The loss turned non-finite ({result.losses[step]}) at step {step}. The generator's "
+        f"The loss turned non-finite ({losses[step]}) at step {step}. The generator's "
         "sample is not finite, or the loss cannot handle it. Start nearer the data, lower the "
         "learning rate, or call the loss on a sample outside fit to see its own error."
     )
@@ -109,17 +168,27 @@ def in_default_float(rows: Any, detail: float) -> jax.Array:
     return jnp.asarray(rows, default_float())
 
 
-@partial(jax.jit, static_argnums=(3, 4, 5, 6, 7))
+@partial(jax.jit, static_argnames="descent")
 def descend(
+    key: jax.Array, params: Any, data: jax.Array, descent: Descent
+) -> tuple[FitResult, jax.Array]:
+    """The fit to fixed data, and whether each step was finite."""
+    return follow(key, params, descent, lambda _, trial: (trial, data))
+
+
+def follow(
     key: jax.Array,
     params: Any,
-    data: jax.Array,
-    generator: Generator,
-    loss: Loss,
-    optimizer: optax.GradientTransformation,
-    num_steps: int,
-    num_samples: int,
+    descent: Descent,
+    problem: Callable[[Any, Any], tuple[Any, jax.Array]],
 ) -> tuple[FitResult, jax.Array]:
+    """Run the optimiser, and say whether each step was finite.
+
+    Args:
+        problem: From the present parameters and those that a step tries, to the parameters to
+            generate from and the data to compare with.
+    """
+    sampler, loss, optimizer, num_steps = descent
     update = optax.with_extra_args_support(optimizer).update
     key = private_key(key, Purpose.SIMULATION)
 
@@ -127,16 +196,9 @@ def descend(
         params, memory = state
         sample_key, loss_key = jax.random.split(jax.random.fold_in(key, index))
 
-        def objective(params: Any) -> jax.Array:
-            sample = read_sample(
-                generator(sample_key, params, num_samples), "The generator's sample"
-            )
-            if sample.shape[1] != data.shape[1]:
-                raise ValueError(
-                    f"The generator's rows have dimension {sample.shape[1]}, but the data's "
-                    f"have {data.shape[1]}."
-                )
-            return loss(loss_key, sample, data)
+        def objective(trial: Any) -> jax.Array:
+            source, data = problem(state[0], trial)
+            return loss(loss_key, sampler(sample_key, source), data)
 
         value, grad = jax.value_and_grad(objective)(params)
         # Line searches and plateau schedules need the extra arguments; the others ignore them.
@@ -147,8 +209,11 @@ def descend(
 
     start = params, optimizer.init(params)
     (params, _), (losses, finite) = jax.lax.scan(step, start, jnp.arange(num_steps))
-    params = jax.tree.map(lambda leaf: jnp.where(finite.all(), leaf, jnp.nan), params)
-    return FitResult(params, losses), finite
+    return FitResult(_nan_unless(finite.all(), params), losses), finite
+
+
+def _nan_unless(valid: jax.Array, params: Any) -> Any:
+    return jax.tree.map(lambda leaf: jnp.where(valid, leaf, jnp.nan), params)
 
 
 def _as_float(leaf: Any) -> jax.Array:

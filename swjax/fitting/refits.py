@@ -1,4 +1,10 @@
-"""Confidence limits for a fitted generator's parameters, from fits to resamples."""
+"""Confidence limits for a fitted generator's parameters, from two bootstraps.
+
+Refits to resamples of the rows hold when the model is wrong, but they do not see the fit's bias,
+and can only guess at a tail that the data missed. The implicit bootstrap sees both when the model
+is right: for each draw of the generator's noise, it finds the parameters whose sample would have
+given this estimate. The interval holds what either gives.
+"""
 
 from functools import partial
 from typing import Any
@@ -6,13 +12,23 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from jax.typing import ArrayLike
 
 from swjax.batching import for_each
 from swjax.effects.interval import Interval, check_confidence, margin, require_variation
 from swjax.effects.resampling import require_free, require_units
-from swjax.fitting.descent import Generator, Loss, descend, fit, in_default_float
+from swjax.effects.tails import stretch
+from swjax.fitting.descent import (
+    Descent,
+    Generator,
+    Loss,
+    Optimizer,
+    check_descent,
+    descend,
+    fit_rows,
+    follow,
+    in_default_float,
+)
 from swjax.inputs import Data, as_result, check_key, is_plain, on_host, read_sample, require
 from swjax.numerics import even_share, namespace, standard_promotion
 from swjax.permutation.design import Design
@@ -29,7 +45,7 @@ def fit_interval(
     data: Data,
     loss: Loss,
     *,
-    optimizer: optax.GradientTransformation,
+    optimizer: Optimizer,
     num_steps: int,
     confidence: ArrayLike = 0.95,
     num_samples: int | None = None,
@@ -38,7 +54,8 @@ def fit_interval(
 ) -> Interval:
     """``fit``'s parameters with confidence limits for each, as three pytrees.
 
-    It fits again to bootstrap resamples of the rows, starting from the estimate. The guarantee is
+    It fits again to ``num_resamples`` resamples of the rows, and to as many samples of the model.
+    The limits allow for the fit's bias, so the estimate need not be in the middle. The guarantee is
     asymptotic, and needs 20 independent rows and an optimiser that converges in ``num_steps``.
 
     Args:
@@ -66,17 +83,18 @@ def fit_interval(
     require_units("data", len(rows))
     valid = require_variation(rows, np.ones(len(rows), bool))
     rows = in_default_float(rows, detail=0.1 / len(rows) ** 0.5)
-    options: dict[str, Any] = {"optimizer": optimizer, "num_steps": num_steps}
-    estimate = fit(key, generator, params, rows, loss, num_samples=num_samples, **options).params
+    descent = check_descent(rows, generator, loss, optimizer, num_steps, num_samples)
+    estimate = fit_rows(key, params, rows, descent, by_entry=True).params
 
-    settings = generator, loss, optimizer, num_steps, num_samples or len(rows)
-    most = min(_LARGEST_BATCH, _BATCH_VALUES // (settings[-1] + len(rows)) // rows.shape[1])
+    most = min(
+        _LARGEST_BATCH, _BATCH_VALUES // (descent.sampler.count + len(rows)) // rows.shape[1]
+    )
     batch, plain = even_share(num, most), is_plain(key, estimate, rows)
 
     def refit(turn: int, starts: Any, numbers: Any) -> Any:
         xp = namespace(starts, numbers)
         own = jax.tree.map(lambda leaf: xp.take(leaf, numbers, axis=0, mode="clip"), starts)
-        return _refit(key, own, rows, numbers, turn, settings)
+        return _refit(key, own, rows, numbers, turn, descent)
 
     estimate = on_host(estimate)
     refits = for_each(
@@ -91,22 +109,45 @@ def fit_interval(
     for converged in jax.tree.leaves(jax.tree.map(_require_convergence, errors, later)):
         valid &= converged
 
-    def limit(side: int, value: Any, error: Any) -> Any:
-        end = value + side * margin(abs(error), confidence, tails=1)
-        return namespace(valid, end).where(valid, end, np.nan)
+    invert = partial(_invert, key, estimate, descent=descent, count=len(rows))
+    sources = for_each(invert, num, batch, plain)
+    for leaf in jax.tree.leaves(sources):
+        valid &= _require_finite(leaf)
 
-    return as_result(
-        Interval(*(jax.tree.map(partial(limit, side), estimate, errors) for side in (0, -1, 1)))
+    def limit(side: int, value: Any, error: Any, source: Any) -> Any:
+        xp = namespace(valid, confidence, value, error, source)
+        by_rows = margin(abs(error), confidence, tails=1)
+        by_model = _reach(side * (source - value), confidence)
+        # The data say nothing of a parameter that no refit moved.
+        reach = xp.where(error.any(axis=0), xp.maximum(by_rows, by_model), np.inf)
+        return xp.where(valid, value + side * reach if side else value, np.nan)
+
+    ends = (jax.tree.map(partial(limit, side), estimate, errors, sources) for side in (0, -1, 1))
+    return as_result(Interval(*ends))
+
+
+def _reach(offsets: Any, confidence: Any) -> Any:
+    """The upper end of a central interval, or of a symmetric one if that is higher.
+
+    The symmetric one needs half as many resamples, and stands alone where the other has too few.
+    """
+    centre = offsets.mean(axis=0)
+    symmetric = centre + margin(abs(offsets - centre), confidence, tails=1)
+    return namespace(symmetric).fmax(symmetric, margin(offsets, confidence))
+
+
+def _require_finite(refits: Any) -> Any:
+    return require(
+        namespace(refits).isfinite(refits).all(),
+        "A fit to a resample turned NaN or infinite. Lower the learning rate, and give the "
+        "generator parameters that may take any value, such as the logarithm of a scale.",
     )
 
 
 def _require_convergence(errors: Any, later: Any) -> Any:
     """From how far each refit moved, and how far the first few had after as many steps again."""
     xp, early = namespace(errors, later), errors[: len(later)]
-    finite = require(
-        xp.isfinite(errors).all() & xp.isfinite(later).all(),
-        "A fit to a resample turned NaN or infinite. Lower the learning rate.",
-    )
+    finite = _require_finite(errors) & _require_finite(later)
     # Noise scatters the refits both ways. Only an unfinished descent takes them all one way.
     drifts = abs(errors.mean(axis=0)) > 2 * errors.std(axis=0)
     # Refits that ran out of steps go on outwards, and their spread is too small.
@@ -119,15 +160,53 @@ def _require_convergence(errors: Any, later: Any) -> Any:
     )
 
 
-@partial(jax.jit, static_argnames="settings")
+@partial(jax.jit, static_argnames="descent")
 def _refit(
-    key: jax.Array, starts: Any, data: jax.Array, numbers: Any, turn: Any, settings: tuple
+    key: jax.Array, starts: Any, data: jax.Array, numbers: Any, turn: Any, descent: Descent
 ) -> Any:
     draw_key, fit_key = jax.random.split(private_key(key, Purpose.REFITS))
 
     def one(params: Any, number: jax.Array) -> Any:
-        drawn = random_below(draw_key, number, jnp.arange(len(data)), jnp.int32(len(data)))
         own_key = jax.random.fold_in(fit_key, 2 * number + turn)
-        return descend(own_key, params, data[drawn], *settings)[0].params
+        return descend(own_key, params, _resample(draw_key, data, number), descent)[0].params
 
     return jax.vmap(one)(starts, numbers)
+
+
+def _resample(key: jax.Array, data: jax.Array, number: jax.Array) -> jax.Array:
+    """Rows drawn with replacement, with extra copies of the extremes of one random column.
+
+    The copies stand for unseen rows of a heavy tail. Invented rows might be ones that the loss
+    cannot take. A tail that ends sharply gets none.
+    """
+    count, row = len(data), jnp.arange(len(data))
+    column_key, tail_key = jax.random.split(jax.random.fold_in(jax.random.split(key)[0], number))
+    column = jax.random.choice(column_key, data.T)
+    deviations = jnp.stack([column - column.mean(), column.mean() - column])
+    # Near a light tail this stays under one copy. The rule was chosen by simulation.
+    mean_copies = jnp.minimum(stretch(deviations, count) ** 2 - 1, count**0.5)
+    copies = (jax.random.exponential(tail_key, (2,)) * mean_copies).round()
+    top, bottom = deviations.argmax(axis=1)
+    drawn = random_below(key, number, row, jnp.int32(count))
+    return data[jnp.select([row < copies[0], row < copies.sum()], [top, bottom], drawn)]
+
+
+@partial(jax.jit, static_argnames=("descent", "count"))
+def _invert(key: jax.Array, estimate: Any, numbers: Any, descent: Descent, count: int) -> Any:
+    """For each number, the parameters whose ``count`` rows, from its noise, fit to the estimate.
+
+    Each step sees where a fit to those rows would go from the estimate, and moves the other way.
+    """
+    sampler = descent.sampler._replace(count=count)
+    model_key = private_key(private_key(key, Purpose.REFITS), Purpose.SIMULATION)
+
+    def one(number: jax.Array) -> Any:
+        noise_key, fit_key = jax.random.split(jax.random.fold_in(model_key, number))
+
+        def mirrored(present: Any, trial: Any) -> tuple[Any, jax.Array]:
+            source = jax.tree.map(lambda at, old, new: at - (new - old), estimate, present, trial)
+            return source, sampler(noise_key, present)
+
+        return follow(fit_key, estimate, descent, mirrored)[0].params
+
+    return jax.vmap(one)(numbers)
