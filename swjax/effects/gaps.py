@@ -87,8 +87,8 @@ def held_out_potential(
         of_x, of_y = (
             total_by(strata.block, mass * (half & own)) for own in (signed > 0, signed < 0)
         )
-        factors = (ratio(whole, own) * (other > 0) for own, other in [(of_x, of_y), (of_y, of_x)])
-        return half * jnp.where(signed > 0, *(factor[strata.block] for factor in factors))
+        for_x, for_y = ratio(whole, of_x) * (of_y > 0), ratio(whole, of_y) * (of_x > 0)
+        return half * jnp.where(signed > 0, for_x[strata.block], for_y[strata.block])
 
     fitted = jax.vmap(weigh)(jnp.concatenate([first, ~first]))
     held = jnp.roll(fitted, _HALVINGS, axis=0)

@@ -1,6 +1,7 @@
 """Minimum expected distance estimation of a generator's parameters."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
@@ -38,15 +39,16 @@ class FitResult(NamedTuple):
         return short_repr(self)
 
 
-class Sampler(NamedTuple):
+@dataclass(frozen=True)
+class Sampler:
     """A generator with the shape of the rows that it must give."""
 
     generator: Generator
-    count: int
+    size: int
     dim: int
 
     def __call__(self, key: jax.Array, params: Any) -> jax.Array:
-        sample = read_sample(self.generator(key, params, self.count), "The generator's sample")
+        sample = read_sample(self.generator(key, params, self.size), "The generator's sample")
         if sample.shape[1] != self.dim:
             raise ValueError(
                 f"The generator's rows have dimension {sample.shape[1]}, but the data's "

@@ -6,6 +6,7 @@ is right: for each draw of the generator's noise, it finds the parameters whose 
 given this estimate. The interval holds what either gives.
 """
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -87,7 +88,7 @@ def fit_interval(
     estimate = fit_rows(key, params, rows, descent, by_entry=True).params
 
     most = min(
-        _LARGEST_BATCH, _BATCH_VALUES // (descent.sampler.count + len(rows)) // rows.shape[1]
+        _LARGEST_BATCH, _BATCH_VALUES // (descent.sampler.size + len(rows)) // rows.shape[1]
     )
     batch, plain = even_share(num, most), is_plain(key, estimate, rows)
 
@@ -197,7 +198,7 @@ def _invert(key: jax.Array, estimate: Any, numbers: Any, descent: Descent, count
 
     Each step sees where a fit to those rows would go from the estimate, and moves the other way.
     """
-    sampler = descent.sampler._replace(count=count)
+    sampler = replace(descent.sampler, size=count)
     model_key = private_key(private_key(key, Purpose.REFITS), Purpose.SIMULATION)
 
     def one(number: jax.Array) -> Any:
