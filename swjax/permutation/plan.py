@@ -222,7 +222,7 @@ def plan_samples(
         pair = pair._replace(rows=pair.rows[kept], in_x=pair.in_x[kept], in_y=pair.in_y[kept])
         grouping = jax.tree.map(lambda entries: entries[kept], grouping)
         features = features.take(kept)
-    layout, sound = lay_out_design(grouping, pair.in_x, pair.in_y)
+    layout, sound = lay_out_design(grouping, pair.in_x, pair.in_y, shared_clusters=not permuted)
     plain = is_plain(key, pair.rows, layout, others)
     return Plan(key, pair, sizes, kept, design, layout, valid & sound, plain, features)
 
