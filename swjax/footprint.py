@@ -1,10 +1,11 @@
 """How much memory and work a user's function needs, which tracing shows without compiling."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
+from jax.extend.core import ClosedJaxpr
 
 from swjax.programs import inner_programs
 
@@ -25,8 +26,8 @@ class Footprint(NamedTuple):
     matrices: int
 
 
-def footprint(function: Callable, *arguments: Any) -> Footprint:
-    steps = _steps(jax.make_jaxpr(function)(*arguments).jaxpr)
+def footprint(program: ClosedJaxpr) -> Footprint:
+    steps = _steps(program.jaxpr)
     sizes, work, matrices = zip((1, 1.0, 0), *steps, strict=True)
     return Footprint(max(sizes), sum(work), sum(matrices))
 

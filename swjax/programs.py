@@ -1,12 +1,14 @@
 """Look inside the program that JAX records for a function."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 import jax
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal
+
+from swjax.tracing import is_traced
 
 
 def inner_programs(equation: JaxprEqn) -> list[Jaxpr | ClosedJaxpr]:
@@ -22,10 +24,16 @@ def count_operations(program: Jaxpr | ClosedJaxpr) -> int:
     return len(equations) + sum(map(count_operations, inner))
 
 
-def fingerprint(program: Jaxpr) -> str:
-    """A digest of the program, with the arrays that are built into it and that print leaves out."""
+def fingerprint(program: Jaxpr | ClosedJaxpr) -> Hashable:
+    """A digest of the program, with the arrays that are built into it and that print leaves out.
+
+    A user's function may read a global that has changed since it was compiled. With this among its
+    static arguments, it is then compiled again.
+    """
     digest = hashlib.sha256(str(program).encode())
     for value in _built_in_values(program):
+        if is_traced(value):
+            return object()  # The program belongs to one call of the caller's, and equals no other.
         if isinstance(value, jax.Array) and not isinstance(value.dtype, np.dtype):
             value = jax.random.key_data(value)
         digest.update(np.asarray(value).tobytes())
@@ -34,9 +42,9 @@ def fingerprint(program: Jaxpr) -> str:
 
 def _built_in_values(program: Jaxpr | ClosedJaxpr) -> Iterator[object]:
     body: Any = getattr(program, "jaxpr", program)
+    yield from getattr(program, "consts", ())
     for equation in body.eqns:
         yield from (atom.val for atom in equation.invars if isinstance(atom, Literal))
         for inner in inner_programs(equation):
-            yield from getattr(inner, "consts", ())
             yield from _built_in_values(inner)
     yield from (atom.val for atom in body.outvars if isinstance(atom, Literal))

@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from functools import partial
 
 import jax
 import numpy as np
@@ -97,4 +96,4 @@ def test_a_gradient_over_many_directions_holds_one_batch():
 
 def test_the_row_limit_plans_no_large_array(key):
     rows = jax.ShapeDtypeStruct((2**24, 1), np.float32)
-    assert footprint(partial(swjax.sw_test, key), rows, rows).largest < 0.6e9
+    assert footprint(jax.make_jaxpr(swjax.sw_test)(key, rows, rows)).largest < 0.6e9

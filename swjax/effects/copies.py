@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from swjax.compilation import compiled
 from swjax.effects.resampling import ratio, total_by
 from swjax.inputs import Pair, on_host, pad_rows
 from swjax.numerics import namespace
@@ -30,7 +31,7 @@ def find_copies(key: jax.Array, pair: Pair, capacity: int) -> Any:
     return on_host(_find_copies(key, *padded))
 
 
-@jax.jit
+@compiled()
 def _find_copies(key: jax.Array, bits: jax.Array, in_x: jax.Array, real: jax.Array) -> jax.Array:
     row = jnp.arange(len(bits), dtype=np.int32)
     words, _ = random_words(private_key(key, Purpose.NOISE), bits, jnp.arange(bits.shape[1]))

@@ -1,12 +1,12 @@
 """The samples' SW_1 as a gap between the means of a function, whole or within strata."""
 
-from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from swjax.compilation import compiled
 from swjax.effects.resampling import centred, ratio, total_by
 from swjax.effects.slices import Sorted, mean_over_slices, mean_projection
 from swjax.effects.strata import Strata, deal_folds
@@ -30,7 +30,7 @@ class Observed(NamedTuple):
     potentials: jax.Array
 
 
-@partial(jax.jit, static_argnames="num")
+@compiled("num")
 def observe(
     key: jax.Array, rows: jax.Array, signed: jax.Array, num: int, block: jax.Array | None = None
 ) -> Observed:
@@ -69,7 +69,7 @@ def observe(
     return Observed(jnp.maximum(estimate, 0), jnp.sqrt(variance / max(num - 2, 1)), potentials)
 
 
-@partial(jax.jit, static_argnames="num")
+@compiled("num")
 def held_out_potential(
     key: jax.Array, rows: jax.Array, signed: jax.Array, num: int, strata: Strata
 ) -> jax.Array:

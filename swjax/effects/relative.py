@@ -5,7 +5,6 @@ the squared gap between two CDFs has an unbiased estimate, and its mean over sli
 distance up to a constant (Székely and Rizzo 2013).
 """
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -13,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from swjax.compilation import compiled
 from swjax.directions import MOST_DIRECTIONS
 from swjax.effects.interval import require_variation, student_pvalue, student_quantile
 from swjax.effects.resampling import require_free, require_units
@@ -114,7 +114,7 @@ def closer(
     return as_result(CloserResult(pool.restore(estimate), low, high, pvalue))
 
 
-@partial(jax.jit, static_argnames="num")
+@compiled("num")
 def _measure(key: jax.Array, rows: jax.Array, sizes: jax.Array, num: int) -> tuple[Any, Any, Any]:
     """For the three samples in turn: the estimate, its variance, and how fast that grows with the
     first's distance and with the second's."""

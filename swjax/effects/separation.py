@@ -1,6 +1,5 @@
 """How well a row can be assigned to its sample: a held-out AUC, from the adaptive test's slices."""
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -8,12 +7,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from swjax.compilation import compiled
 from swjax.effects.boosting import fit_scores
 from swjax.effects.copies import find_copies
 from swjax.effects.interval import Interval, student_quantile, wilson_interval
 from swjax.effects.resampling import centred, ratio, total_by, units_of
 from swjax.effects.strata import Strata, deal_folds
-from swjax.inputs import Data, as_result, capacity_for, check_probability, on_host, pad_rows
+from swjax.inputs import Data, Kinds, as_result, capacity_for, check_probability, on_host, pad_rows
 from swjax.numerics import default_float, is_traced, namespace, standard_promotion
 from swjax.permutation.batches import shuffle_order
 from swjax.permutation.design import Design
@@ -43,7 +43,13 @@ class _Rows(NamedTuple):
 
 @standard_promotion
 def separability(
-    key: jax.Array, x: Data, y: Data, *, confidence: ArrayLike = 0.95, design: Design | None = None
+    key: jax.Array,
+    x: Data,
+    y: Data,
+    *,
+    confidence: ArrayLike = 0.95,
+    design: Design | None = None,
+    kinds: Kinds | None = None,
 ) -> Interval:
     """The chance that a classifier ranks a new row of x above a new row of y: its AUC.
 
@@ -55,6 +61,7 @@ def separability(
         design: How the rows depend on each other. Each sample needs 20 independent units.
             Clusters may hold rows of both samples. Under strata, only rows of one are ranked
             against each other.
+        kinds: What some columns hold, as for ``adaptive_test``.
 
     Example:
         >>> import jax, swjax
@@ -119,7 +126,7 @@ def _select(rows: _Rows, kept: Any, counted: Any) -> _Rows:
     return _Rows(in_x, mass * counted, *jax.tree.map(lambda s: first_appearance(s, counted), sets))
 
 
-@partial(jax.jit, static_argnames="stratified")
+@compiled("stratified")
 def _cross_validate(
     key: jax.Array,
     columns: Any,

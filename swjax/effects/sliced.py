@@ -18,6 +18,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from swjax.batching import call_budget, for_each
+from swjax.compilation import compiled
 from swjax.directions import MOST_DIRECTIONS
 from swjax.effects.gaps import Observed, held_out_potential, observe
 from swjax.effects.interval import Interval, check_confidence, margin, require_variation
@@ -33,6 +34,7 @@ from swjax.inputs import (
     pad_rows,
     pool_pair,
     read_weights,
+    require_same_order,
     working_in,
 )
 from swjax.labels import take
@@ -80,6 +82,8 @@ def sliced_wasserstein_interval(
     """
     confidence, num_resamples = check_confidence(confidence, num_resamples)
     num = check_count("num_projections", num_projections, minimum=16, maximum=MOST_DIRECTIONS)
+    require_same_order({"x": x, "x_weights": x_weights})
+    require_same_order({"y": y, "y_weights": y_weights})
     plan = plan_samples(key, x, y, design, "effect")
     weights = _weights_of(plan, x_weights, y_weights)
     units, strata, valid = units_of(plan.layout, plan.pair.in_x, weights)
@@ -147,7 +151,7 @@ class _Errors(NamedTuple):
     noise: jax.Array
 
 
-@partial(jax.jit, static_argnames="num")
+@compiled("num")
 def _resample(
     key: jax.Array,
     rows: jax.Array,

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from swjax.compilation import compiled
 from swjax.effects.resampling import centred, ratio, total_by
 from swjax.numerics import matmul
 from swjax.randomness import random_words
@@ -19,7 +20,7 @@ _LONGEST_TAIL = 32
 _LARGEST_STRETCH = 6
 
 
-@jax.jit
+@compiled()
 def unseen_terms(
     values: jax.Array,
     rows: jax.Array,

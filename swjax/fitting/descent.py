@@ -1,8 +1,7 @@
 """Minimum expected distance estimation of a generator's parameters."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
 import jax
@@ -10,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from swjax.compilation import compiled
 from swjax.fitting.gradients import require_gradients
 from swjax.inputs import (
     Data,
@@ -21,6 +21,7 @@ from swjax.inputs import (
     require,
 )
 from swjax.numerics import default_float, is_traced, standard_promotion
+from swjax.programs import fingerprint
 from swjax.randomness import Purpose, private_key
 from swjax.results import short_repr
 
@@ -41,11 +42,16 @@ class FitResult(NamedTuple):
 
 @dataclass(frozen=True)
 class Sampler:
-    """A generator with the shape of the rows that it must give."""
+    """A generator with the shape of the rows that it must give.
+
+    Attributes:
+        fingerprint: Of the generator and the loss, as they are when the fit starts.
+    """
 
     generator: Generator
     size: int
     dim: int
+    fingerprint: Hashable = None
 
     def __call__(self, key: jax.Array, params: Any) -> jax.Array:
         sample = read_sample(self.generator(key, params, self.size), "The generator's sample")
@@ -106,11 +112,13 @@ def fit(
         3
     """
     key, rows = check_key(key), in_default_float(read_sample(data, "data"), detail=0.1)
-    descent = check_descent(rows, generator, loss, optimizer, num_steps, num_samples)
+    descent = check_descent(key, params, rows, generator, loss, optimizer, num_steps, num_samples)
     return fit_rows(key, params, rows, descent, by_entry=False)
 
 
 def check_descent(
+    key: jax.Array,
+    params: Any,
     rows: jax.Array,
     generator: Generator,
     loss: Loss,
@@ -126,7 +134,10 @@ def check_descent(
     if not isinstance(optimizer, optax.GradientTransformation):
         raise ValueError(f"optimizer must be such as optax.adam(0.01), not {optimizer!r}.")
     sampler = Sampler(check_function("generator", generator), count, rows.shape[1])
-    return Descent(sampler, check_function("loss", loss), optimizer, num_steps)
+    loss = check_function("loss", loss)
+    record = jax.make_jaxpr(lambda key, params, rows: loss(key, sampler(key, params), rows))
+    program = record(key, jax.tree.map(_as_float, params), rows)
+    return Descent(replace(sampler, fingerprint=fingerprint(program)), loss, optimizer, num_steps)
 
 
 def fit_rows(
@@ -170,7 +181,7 @@ def in_default_float(rows: Any, detail: float) -> jax.Array:
     return jnp.asarray(rows, default_float())
 
 
-@partial(jax.jit, static_argnames="descent")
+@compiled("descent")
 def descend(
     key: jax.Array, params: Any, data: jax.Array, descent: Descent
 ) -> tuple[FitResult, jax.Array]:

@@ -1,13 +1,13 @@
 """Find parameters that change a generator's sample but that no descent can move."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from swjax.compilation import compiled
 from swjax.numerics import is_traced
 
 Draw: TypeAlias = Callable[[jax.Array, Any], jax.Array]
@@ -38,7 +38,7 @@ def require_gradients(key: jax.Array, draw: Draw, start: Any, end: Any, by_entry
     )
 
 
-@partial(jax.jit, static_argnames=("draw", "by_entry"))
+@compiled("draw", "by_entry")
 def _find_stuck(
     key: jax.Array, start: Any, end: Any, draw: Draw, by_entry: bool
 ) -> tuple[Any, jax.Array]:

@@ -16,6 +16,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from swjax.batching import for_each
+from swjax.compilation import compiled
 from swjax.effects.interval import Interval, check_confidence, margin, require_variation
 from swjax.effects.resampling import require_free, require_units
 from swjax.effects.tails import stretch
@@ -84,12 +85,10 @@ def fit_interval(
     require_units("data", len(rows))
     valid = require_variation(rows, np.ones(len(rows), bool))
     rows = in_default_float(rows, detail=0.1 / len(rows) ** 0.5)
-    descent = check_descent(rows, generator, loss, optimizer, num_steps, num_samples)
+    descent = check_descent(key, params, rows, generator, loss, optimizer, num_steps, num_samples)
     estimate = fit_rows(key, params, rows, descent, by_entry=True).params
 
-    most = min(
-        _LARGEST_BATCH, _BATCH_VALUES // (descent.sampler.size + len(rows)) // rows.shape[1]
-    )
+    most = min(_LARGEST_BATCH, _BATCH_VALUES // (descent.sampler.size + len(rows)) // rows.shape[1])
     batch, plain = even_share(num, most), is_plain(key, estimate, rows)
 
     def refit(turn: int, starts: Any, numbers: Any) -> Any:
@@ -161,7 +160,7 @@ def _require_convergence(errors: Any, later: Any) -> Any:
     )
 
 
-@partial(jax.jit, static_argnames="descent")
+@compiled("descent")
 def _refit(
     key: jax.Array, starts: Any, data: jax.Array, numbers: Any, turn: Any, descent: Descent
 ) -> Any:
@@ -192,7 +191,7 @@ def _resample(key: jax.Array, data: jax.Array, number: jax.Array) -> jax.Array:
     return data[jnp.select([row < copies[0], row < copies.sum()], [top, bottom], drawn)]
 
 
-@partial(jax.jit, static_argnames=("descent", "count"))
+@compiled("descent", "count")
 def _invert(key: jax.Array, estimate: Any, numbers: Any, descent: Descent, count: int) -> Any:
     """For each number, the parameters whose ``count`` rows, from its noise, fit to the estimate.
 

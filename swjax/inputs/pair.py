@@ -57,6 +57,7 @@ def pair_samples(
     *,
     marked: Any = None,
     settle_rounding: bool = False,
+    filled: np.ndarray | None = None,
 ) -> Pair:
     """Join samples, of which all but the first count as y, and refuse or flag missing values.
 
@@ -65,6 +66,7 @@ def pair_samples(
         settle_rounding: Whether to compare at the coarser of the samples' precisions and merge
             values that differ by rounding alone. Tests need that. Distances are continuous, and
             take every number as it is.
+        filled: (N, d) which cells hold a stand-in for a missing number.
     """
     ends = np.cumsum([len(sample.high) for sample in samples])
     first = np.arange(ends[-1]) < ends[0]
@@ -82,7 +84,8 @@ def pair_samples(
                 require_finite(name, sample, marked[end - len(sample.high) : end])
     # A traced mask cannot guide the steps on the host, so it waits until they are done.
     waiting = xp is np and is_traced(marked)
-    rows = _with_stand_ins(rows, finite if waiting else finite & marked)
+    usable = finite if waiting else finite & marked
+    rows = _with_stand_ins(rows, usable)
 
     eps = np.max([sample.eps for sample in samples], axis=0)
     if settle_rounding:
@@ -94,7 +97,7 @@ def pair_samples(
             rows = xp.where(coarser, at_precision(whole, np.where(coarser, eps, 1)), rows)
             low = None if low is None else low * ~coarser
         if xp is np:
-            match_decimals(rows, ends)
+            match_decimals(rows, ends, usable[:, None] & (True if filled is None else ~filled))
             merge_noise(rows, eps)
 
     if waiting:

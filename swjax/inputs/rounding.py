@@ -30,25 +30,28 @@ def at_precision(values: Any, eps: np.ndarray) -> Any:
     return xp.ldexp(xp.round(xp.ldexp(values, -exponent) / step) * step, exponent)
 
 
-def match_decimals(rows: np.ndarray, ends: np.ndarray) -> None:
+def match_decimals(rows: np.ndarray, ends: np.ndarray, own: np.ndarray) -> None:
     """Round (N, d) float64 rows, in place, to the decimals at which a sample's export cut them off.
 
     JSON keeps ten, and many files six. Fewer could be the data's own, so they stay a difference.
 
     Args:
         ends: Where each sample's rows end.
+        own: Which cells hold the sample's own values, as (N, d) or (N, 1). The others are
+            stand-ins, which may come from another sample.
     """
 
     def fit(values: np.ndarray, decimals: int) -> np.ndarray:
         return (abs(values.round(decimals) - values) <= 2 * np.spacing(abs(values))).all(axis=0)
 
+    by_sample = (np.split(a, ends[:-1]) for a in (rows, np.broadcast_to(own, rows.shape)))
     with np.errstate(over="ignore", invalid="ignore"):
-        for sample in np.split(rows, ends[:-1]):
-            glimpse = sample[:: 1 + len(sample) // 32]
-            for column in np.flatnonzero(
-                fit(glimpse, _DECIMALS[-1]) & ~fit(glimpse, _DECIMALS[0] - 1)
-            ):
-                values = sample[:, column]
+        for sample, counts in zip(*by_sample, strict=True):
+            some = slice(None, None, 1 + len(sample) // 32)
+            glimpse = np.where(counts[some], sample[some], 0)
+            maybe = fit(glimpse, _DECIMALS[-1]) & ~fit(glimpse, _DECIMALS[0] - 1)
+            for column in np.flatnonzero(maybe):
+                values = sample[counts[:, column], column]
                 decimals = next((k for k in _DECIMALS if fit(values, k)), None)
                 if decimals and np.ptp(values) > _ISOLATION * 10.0**-decimals:
                     rows[:, column] = rows[:, column].round(decimals)

@@ -40,7 +40,6 @@ class _TwoDraws:
     """A sampler that draws x and y from one law. Equal for equal ``draw``, so it compiles once."""
 
     draw: Sampler
-    kind: type
 
     def __call__(self, key: jax.Array, n: int) -> tuple[Any, Any]:
         first, second = jax.random.split(key)
@@ -117,7 +116,7 @@ def type_i_error(
         >>> bool(level.low <= 0.05)
         True
     """
-    sample = _TwoDraws(check_function("draw", draw), type(draw))
+    sample = _TwoDraws(check_function("draw", draw))
     return power(
         key, sample, test, n, num_trials=num_trials, batch_size=batch_size, mesh=mesh, alpha=alpha
     )
@@ -129,7 +128,6 @@ def check_trial(sample: Sampler, test: Test, n: int, alpha: float | None) -> Tri
         check_function("test", test),
         check_count("n", n, maximum=MOST_ROWS),
         None if alpha is None else check_fixed_probability("alpha", alpha),
-        (type(sample), type(test)),
     )
 
 

@@ -1,6 +1,7 @@
 """Run independent trials in batches of bounded memory. Trial ``i`` depends on the key and ``i``."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -10,10 +11,11 @@ from jax.sharding import Mesh
 
 from swjax.compilation import compiled
 from swjax.devices import Devices, entered, map_over_devices, replicate, runs_on_cpu
-from swjax.footprint import footprint
+from swjax.footprint import Footprint, footprint
 from swjax.inputs import MOST_VALUES, is_plain, require
 from swjax.numerics import default_float, is_traced, namespace
 from swjax.permutation.design import Design
+from swjax.programs import fingerprint
 from swjax.progress import progress_bar
 from swjax.randomness import Purpose, private_key
 
@@ -28,13 +30,13 @@ _LARGEST_BATCH = 256
 
 
 class Trial(NamedTuple):
-    """What one trial does. Static under ``jit``, so the same functions compile once."""
+    """What one trial does. Static under ``jit``, so the same program compiles once."""
 
     sample: Sampler
     test: Test
     n: int
     alpha: float | None
-    kinds: tuple[type, ...] = ()  # callable NamedTuples of two classes can compare equal
+    fingerprint: Hashable = None
 
 
 def run_trials(
@@ -42,7 +44,8 @@ def run_trials(
 ) -> Outcomes:
     """The outcomes of these trials, each compiled as a whole. A concrete NaN raises an error."""
     count, devices = len(numbers), 1 if mesh is None else mesh.size
-    batch_size = _size_batch(key, trial, mesh, batch_size, -(-count // devices))
+    trial, needs = _record(key, trial)
+    batch_size = _size_batch(trial.n, needs, mesh, batch_size, -(-count // devices))
     # The last trial is repeated to fill the last batch, so that one compilation serves.
     padded = np.pad(np.array(numbers, np.uint32), (0, -count % (devices * batch_size)), "edge")
     batches, shared_key = padded.reshape(-1, devices, batch_size), replicate(mesh, key)
@@ -73,7 +76,9 @@ def run_trials_plainly(key: jax.Array, trial: Trial, numbers: range) -> Outcomes
 
     Only the sampler is compiled for this n, since swjax's tests share their size classes.
     """
-    _size_batch(key, trial._replace(test=_no_test, alpha=0.5), None, 1, 1)
+    sampling, needs = _record(key, trial._replace(test=_no_test, alpha=0.5))
+    _size_batch(trial.n, needs, None, 1, 1)
+    trial = trial._replace(fingerprint=sampling.fingerprint)
     outcomes = []
     with progress_bar(len(numbers), "trial", f"n={trial.n}") as bar:
         for number in numbers:
@@ -94,7 +99,12 @@ def _run_batch(key: jax.Array, batch: jax.Array, trial: Trial, mesh: Devices | N
     return jax.tree.map(jnp.ravel, outcomes)
 
 
-@compiled("trial")
+def _record(key: jax.Array, trial: Trial) -> tuple[Trial, Footprint]:
+    """The trial with the fingerprint that its functions have now, and what it needs."""
+    program = jax.make_jaxpr(partial(_run_one, trial=trial))(key, np.uint32(0))
+    return trial._replace(fingerprint=fingerprint(program)), footprint(program)
+
+
 def _run_one(key: jax.Array, number: jax.Array, trial: Trial) -> Outcomes:
     try:
         return _test(trial, *_draw(key, number, trial))
@@ -173,17 +183,17 @@ def _can_reach(alpha: float, result: Any) -> Any:
 
 
 def _size_batch(
-    key: jax.Array, trial: Trial, mesh: Devices | None, wanted: int | None, most: int
+    n: int, needs: Footprint, mesh: Devices | None, wanted: int | None, most: int
 ) -> int:
     """Size a batch from the largest array in one trial, and refuse one that no memory holds."""
-    largest, _, matrices = footprint(lambda key: _run_one(key, np.uint32(0), trial), key)
+    largest, _, matrices = needs
     on_cpu = mesh.devices.flat[0].platform == "cpu" if isinstance(mesh, Mesh) else runs_on_cpu()
     budget = _CPU_BATCH_BYTES if on_cpu else _ACCELERATOR_BATCH_BYTES
     longest = 1 if on_cpu and matrices else _LARGEST_BATCH  # see `unbatched_on_cpu`
     size = min(wanted or min(max(1, budget // largest), longest), most)
     require(
         size * largest <= 8 * MOST_VALUES,
-        f"{size:,} trial(s) at n={trial.n:,} would make an array of {size * largest:,} bytes, but "
+        f"{size:,} trial(s) at n={n:,} would make an array of {size * largest:,} bytes, but "
         f"the limit is {8 * MOST_VALUES:,}. Use a smaller n or batch_size.",
     )
     return size

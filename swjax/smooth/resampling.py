@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from swjax.batching import call_budget, for_each
+from swjax.compilation import compiled
 from swjax.effects.resampling import centred, ratio, total_by
 from swjax.effects.tails import unseen_errors, unseen_terms
 from swjax.numerics import matmul, namespace, norm
@@ -37,7 +38,7 @@ def bootstrap_errors(
     return contrast.weights(*errors), contrast.total
 
 
-@partial(jax.jit, static_argnames="num")
+@compiled("num")
 def tail_errors(key: jax.Array, cloud: Cloud, in_x: jax.Array, num: int) -> jax.Array:
     """For each resample, the size of the error that comes from tails which the samples missed.
 
@@ -107,7 +108,7 @@ def _batch(num: int, nanoseconds: float, plain: bool) -> float:
     return min(_LARGEST_BATCH, call_budget() / nanoseconds) if plain else num
 
 
-@partial(jax.jit, static_argnames=("resample", "shape"))
+@compiled("resample", "shape")
 def _solve(
     key: jax.Array, cloud: Cloud, in_x: jax.Array, numbers: Any, resample: Resample, shape: Shape
 ) -> Estimate:
@@ -115,7 +116,7 @@ def _solve(
     return solve_each(cloud, shape, weigh, numbers)
 
 
-@partial(jax.jit, static_argnames="resample")
+@compiled("resample")
 def _gaps(
     key: jax.Array, cloud: Cloud, in_x: Any, potentials: Any, numbers: Any, resample: Resample
 ) -> jax.Array:

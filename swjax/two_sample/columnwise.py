@@ -110,9 +110,7 @@ def feature_tests(
     """
     most = _MOST_BY_DEFAULT if num_permutations is None else num_permutations
     _, most, stop_after = check_settings(_RATE, most, stop_after)
-    plan = plan_samples(
-        key, x, y, design, "features", tables=True, kinds=kinds, max_rows=MAX_ROWS
-    )
+    plan = plan_samples(key, x, y, design, "features", tables=True, kinds=kinds, max_rows=MAX_ROWS)
     pair, features, count = plan.pair, plan.features, len(plan.features.kinds)
     needed = round(count / _RATE) - 1
     if num_permutations is None:

@@ -1,7 +1,7 @@
 """A permutation test for the user's own statistic."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -100,7 +100,7 @@ class OwnStatistic(Statistic):
     """
 
     function: Callable
-    fingerprint: str
+    fingerprint: Hashable
     program: Any = field(compare=False)
 
     def prepare(self, key: jax.Array, pooled: Shuffled, settings: Any) -> _State:
@@ -186,14 +186,9 @@ def _for_one_split(statistic: OwnStatistic) -> Footprint:
         [jax.ShapeDtypeStruct(variable.aval.shape, variable.aval.dtype) for variable in variables]
         for variables in (statistic.program.constvars, statistic.program.invars)
     )
+    record = jax.make_jaxpr(statistic.on_splits)
     small, large = (
-        footprint(
-            statistic.on_splits,
-            constants,
-            rows,
-            real,
-            jax.ShapeDtypeStruct((splits, *real.shape), bool),
-        )
+        footprint(record(constants, rows, real, jax.ShapeDtypeStruct((splits, *real.shape), bool)))
         for splits in (512, 1024)
     )
     return Footprint._make((more - less) // 512 for less, more in zip(small, large, strict=True))

@@ -7,7 +7,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.inputs import Data, Sample, is_plain, pair_samples, pool_pair, read_samples, read_weights
+from swjax.inputs import (
+    Data,
+    Sample,
+    is_plain,
+    pair_samples,
+    pool_pair,
+    read_samples,
+    read_weights,
+    require_same_order,
+)
 from swjax.numerics import absolute_power, default_float, is_traced, namespace, times_power_of_two
 
 # Rows within this many doublings of 1 keep their unit. A gradient passes through the unit and
@@ -49,6 +58,8 @@ def read_measures(
         dtype: The type for a plain call. By default the data choose it.
     """
     given = read_samples(named)
+    for (name, data), own in zip(named.items(), weights, strict=True):
+        require_same_order({name: data, f"{name}_weights": own})
     masses = [
         read_weights(f"{name}_weights", own, len(sample.high))
         for name, own, sample in zip(named, weights, given, strict=True)

@@ -178,7 +178,10 @@ def test_a_change_that_crosses_over_between_strata_is_found(key, sites):
 
 def test_no_array_grows_faster_than_the_data(key):
     rows = jax.ShapeDtypeStruct((100_000, 60), np.float32)
-    assert footprint(swjax.adaptive_test, key, rows, rows).largest <= 2 * 200_000 * 60 * 4
+    assert (
+        footprint(jax.make_jaxpr(swjax.adaptive_test)(key, rows, rows)).largest
+        <= 2 * 200_000 * 60 * 4
+    )
 
 
 def test_rows_past_the_limit_are_refused(key):

@@ -121,7 +121,7 @@ def read_stored_column(title: str, part: Any) -> Column:
     elif isinstance(part, np.ndarray) and part.dtype.kind in "Mm" and part.ndim == 1:
         if part.dtype.kind == "m" and unit_of(part) in ("Y", "M"):
             part = part.astype("m8[s]")  # Months differ in length, and NumPy takes their mean.
-        return Times(np.ma.filled(part, part.dtype.type("NaT")))
+        return Times(np.ma.filled(part, np.array("NaT", part.dtype)))
     try:
         return as_numbers(title, read_part(title, part))
     except NotNumericError:
@@ -163,7 +163,9 @@ def _with_gap(column: Column) -> Column:
     if isinstance(column, Text):
         return column._replace(codes=np.append(column.codes, -1))
     if isinstance(column, Times):
-        return column._replace(values=np.append(column.values, column.values.dtype.type("NaT")))
+        return column._replace(
+            values=np.append(column.values, np.array("NaT", column.values.dtype))
+        )
     longer = column.take(np.append(np.arange(column.size), 0))
     longer.sample.high[-1] = np.nan
     return longer
@@ -176,7 +178,7 @@ def _read_times(series: nw.Series[Any]) -> Times:
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     kind = "m" if isinstance(dtype, nw.Duration) else "M"
     values = read_labels(series).astype(f"{kind}8[{getattr(dtype, 'time_unit', 'D')}]")
-    return Times(np.ma.filled(values, values.dtype.type("NaT")), zoned)
+    return Times(np.ma.filled(values, np.array("NaT", values.dtype)), zoned)
 
 
 def _read_text(title: str, entries: list[Any]) -> Text:

@@ -120,7 +120,9 @@ class Tables(NamedTuple):
             levels={k: field.levels.names for k, field in enumerate(fields) if field.levels},
             left_out=tuple(left_out.items()),
         )
-        return pair_samples(samples, list(tables), marked=mask, settle_rounding=True), features
+        filled = features.filled(slice(None), len(pooled)).T if gaps else None
+        pair = pair_samples(samples, list(tables), marked=mask, settle_rounding=True, filled=filled)
+        return pair, features
 
     def _marked(self, name: str, mask: np.ndarray) -> Table:
         """A sample's rows that take part. The others must not sway what a column is taken for."""
