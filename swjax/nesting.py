@@ -2,7 +2,7 @@
 
 import dataclasses
 import operator
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from typing import Any
 
@@ -19,7 +19,7 @@ def map_arrays(change: Callable[[jax.Array], Any], value: Any) -> Any:
     """
     if isinstance(value, jax.Array):
         return change(value)
-    if callable(value):
+    if callable(value) or isinstance(value, Iterator):
         return value
     parts, rebuild = _take_apart(value)
     if set(map(type, parts)) <= _WITHOUT_ARRAYS:

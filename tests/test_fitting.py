@@ -203,3 +203,18 @@ class TestInterval:
             self.run(key, data=self.DATA[:10])
         with pytest.raises(ValueError, match="takes no design"):
             self.run(key, design=swjax.Design(serial=True))
+
+
+def test_a_generator_that_reads_a_changed_global_is_compiled_again(key):
+    offset = [0.0]
+
+    def generator(key, mean, n):
+        return mean + offset[0] + jax.random.normal(key, (n,))
+
+    def gap(key, sample, data):
+        return (sample.mean() - data.mean()) ** 2
+
+    options = {"optimizer": optax.sgd(0.25), "num_steps": 30, "num_samples": 4000}
+    for offset[0] in (0.0, 2.0):
+        found = swjax.fit(key, generator, 0.0, np.arange(7.0), gap, **options).params
+        assert found == pytest.approx(3 - offset[0], abs=0.05)

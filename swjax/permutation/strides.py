@@ -86,9 +86,26 @@ def _judge_columns(rows: Any, mask: Any) -> Dependence:
         return _is_tolerable(excess), 1 + excess[:, 0].max(), ColumnSums.of(found)
 
     fair, times, sums = _by_blocks(judge, rows.T.reshape(dim, *mask.shape))
+    fair, time = fair.all(axis=0), times.max().clip(1)
+    if dim > 1:
+        echoes = judge(_mixtures(rows, mask.reshape(-1, 1)).reshape(-1, *mask.shape))
+        fair, time = fair & echoes[0], namespace(time).maximum(time, echoes[1])
     total = ColumnSums(*(part.sum(axis=0) for part in sums))
     average, worth = total.average(null_variances(mask, rows.dtype))
-    return Dependence(fair.all(axis=0), times.max().clip(1), average, worth, count, draws)
+    return Dependence(fair, time, average, worth, count, draws)
+
+
+def _mixtures(rows: Any, mask: Any) -> Any:
+    """The sum of the columns, and their sum with alternating signs.
+
+    A column may only echo another's earlier values, as in sliding windows. Each alone then looks
+    independent, but a sum of them does not.
+    """
+    xp, count = namespace(rows, mask), mask.sum().clip(1)
+    centred = xp.where(mask, rows - xp.where(mask, rows, 0).sum(axis=0) / count, 0)
+    typical = abs(centred).sum(axis=0) / count
+    scaled = (centred / xp.where(typical > 0, typical, 1)).clip(-3, 3)
+    return xp.stack([scaled.sum(axis=1), scaled[:, ::2].sum(axis=1) - scaled[:, 1::2].sum(axis=1)])
 
 
 def _by_blocks(function: Any, columns: Any) -> Any:

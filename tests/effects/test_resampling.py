@@ -12,7 +12,7 @@ counts_of, errors_of = jax.jit(multiplicities), jax.jit(mass_errors)
 
 
 def units_for(key, design, weights=1.0):
-    plan = plan_samples(key, ROW, ROW, design, shared_clusters=True)
+    plan = plan_samples(key, ROW, ROW, design, "effect")
     return units_of(plan.layout, plan.pair.in_x, weights)[0].padded(128, np.float32)
 
 

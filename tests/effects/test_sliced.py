@@ -20,7 +20,9 @@ def test_on_a_line_it_is_scipys_distance_with_a_normal_margin(key):
     # Far apart, the distance is a difference of means.
     # The allowance for unseen tails adds to the normal margin.
     assert 1 < (found.high - found.estimate) / (1.96 * (2 / 200) ** 0.5) < 1.25
-    assert 0.19 < found.estimate - found.low < 0.28
+    # The lower end allows for the distance between two samples of one law.
+    apart = [wasserstein_distance(*pair, None, weights) for pair in normal(2000, 2, 200, seed=1)]
+    assert 1 < (found.estimate - found.low) / np.quantile(apart, 0.975) < 1.25
 
 
 def test_few_directions_give_the_mean_over_all_and_tracing_changes_nothing(key):

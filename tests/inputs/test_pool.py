@@ -34,14 +34,14 @@ def assert_holds(pool, x, y):
     ],
 )
 def test_types_and_offsets(hold):
-    pool, _ = pool_samples(hold(X), hold(Y))
+    pool, _ = pool_samples(hold(X), hold(Y), power=1)
     assert_holds(pool, X, Y)
     assert pool.rows.dtype == np.float32
 
 
 @pytest.mark.parametrize("scale", [2.0**-100, 1.0, 2.0**119])
 def test_traced_data_pool_alike(scale):
-    pool = jax.jit(lambda x, y: pool_samples(x, y)[0])(scale * X, -scale * Y)
+    pool = jax.jit(lambda x, y: pool_samples(x, y, power=1)[0])(scale * X, -scale * Y)
     assert_holds(pool, scale * X, -scale * Y)
 
 

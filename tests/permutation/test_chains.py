@@ -47,8 +47,8 @@ Position = namedtuple("Position", ["mu", "w"])
     ],
 )
 def test_every_layout_of_chains_gives_the_same_rows(key, x, y):
-    found = plan_samples(key, x, y, CHAINS)
-    expected = plan_samples(key, X.reshape(-1, 3), Y, CHAINS)
+    found = plan_samples(key, x, y, CHAINS, "effect")
+    expected = plan_samples(key, X.reshape(-1, 3), Y, CHAINS, "effect")
     assert 200 < len(expected.kept) < 400
     np.testing.assert_array_equal(found.pair.given, expected.pair.given)
 
@@ -131,7 +131,7 @@ def test_the_chain_furthest_from_the_other_sample_stands_for_chains_that_disagre
     x[2] += 1
     assert set(kept(key, x, y)[:-1000] // 1000) == {2}
     # An interval is about the whole sample.
-    assert set(plan_samples(key, x, y, CHAINS).kept[:-1000] // 1000) == {0, 1, 2, 3}
+    assert set(plan_samples(key, x, y, CHAINS, "effect").kept[:-1000] // 1000) == {0, 1, 2, 3}
 
 
 def test_a_frozen_chain_is_found(key):

@@ -49,7 +49,7 @@ def with_gaps(seed):
 
 def kept_rows(key, x, y, **fields):
     where = tuple(np.isfinite(rows.reshape(len(rows), -1)[:, 0]) for rows in (x, y))
-    pair = plan_samples(key, x, y, Design(serial=True, where=where, **fields)).pair
+    pair = plan_samples(key, x, y, Design(serial=True, where=where, **fields), "test").pair
     return pair.given[pair.in_x], pair.given[pair.in_y]
 
 
@@ -164,3 +164,10 @@ def test_a_series_thinned_past_any_rejection_is_refused(key):
         means(key, normal(3), normal(3, seed=1) + 100, design=SERIAL)
     with pytest.raises(ValueError, match="too short"):
         means(key, np.arange(12), np.arange(12) + 100, design=SERIAL)
+
+
+@pytest.mark.parametrize("signs", [[1, 1, 1, 1], [1, -1, 1, -1]])
+def test_sliding_windows_of_noise_keep_none_that_overlap(key, signs):
+    x, y = np.lib.stride_tricks.sliding_window_view(normal(2, 603), 4, axis=1) * signs
+    kept = plan_samples(key, x, y, Design(serial=True), "test").kept
+    assert np.diff(kept[kept < 600]).min() >= 4

@@ -2,7 +2,6 @@ from functools import partial
 from types import SimpleNamespace
 from typing import NamedTuple
 
-import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -56,17 +55,32 @@ def test_batches_and_more_trials_leave_each_trial_alone(key):
     assert len(set(long.pvalues.tolist())) > 10
 
 
-def test_trials_are_traced_once(key):
-    chex.clear_trace_counter()
-    test = chex.assert_max_traces(z_test, n=1)
-    first = swjax.power(key, shifted, test, 8, num_trials=700)
-    second = swjax.power(jax.random.key(1), shifted, test, 8, num_trials=700)
-    assert not np.array_equal(first.pvalues, second.pvalues)
+def test_trials_are_compiled_once_until_a_global_changes(key, caplog):
+    settings = {"shift": 0.0, "flip": np.float32([0])}
+
+    def sample(key, n):
+        return shifted(key, n, settings["shift"])
+
+    def test(key, x, y):
+        return z_test(key, x, y - settings["flip"])
+
+    def rate(seed):
+        return swjax.power(jax.random.key(seed), sample, test, 32, num_trials=700).rate
+
+    assert rate(0) == pytest.approx(0.05, abs=0.03)
+    with jax.log_compiles():
+        assert float(rate(1)) != float(rate(2))
+    assert "Compiling" not in caplog.text
+    settings["shift"] = 0.5
+    assert rate(0) == pytest.approx(z_power(32), abs=0.06)
+    settings["flip"] = np.float32([0.5])
+    assert rate(0) == pytest.approx(0.05, abs=0.03)
 
 
 def test_a_large_trial_gets_a_small_batch(key):
     def batch(n):
-        return trials._size_batch(key, trials.Trial(shifted, z_test, n, None), None, None, 1000)
+        needs = trials._record(key, trials.Trial(shifted, z_test, n, None))[1]
+        return trials._size_batch(n, needs, None, None, 1000)
 
     assert batch(10**7) == 1 < batch(10)
 

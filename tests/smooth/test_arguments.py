@@ -67,7 +67,7 @@ def test_sizes_share_their_compiled_code(key, rng, compilations, name, dim):
     options = {"num_permutations": 19} if name == "test" and dim > 1 else {}
     for sizes in rng.integers(170, 241, size=(6, 2)):
         FUNCTIONS[name](key, *(rng.normal(size=(n, dim)) for n in sizes), 1.0, **options)
-    assert len(compilations) <= 3
+    assert len(compilations) <= 4
 
 
 @pytest.mark.parametrize("name", ["test", "distance", "radius", "interval"])

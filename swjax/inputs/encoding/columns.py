@@ -121,7 +121,7 @@ def read_stored_column(title: str, part: Any) -> Column:
     elif isinstance(part, np.ndarray) and part.dtype.kind in "Mm" and part.ndim == 1:
         if part.dtype.kind == "m" and unit_of(part) in ("Y", "M"):
             part = part.astype("m8[s]")  # Months differ in length, and NumPy takes their mean.
-        return Times(np.ma.filled(part, np.array("NaT", part.dtype)))
+        return Times(np.ma.filled(part, _no_time(part)))
     try:
         return as_numbers(title, read_part(title, part))
     except NotNumericError:
@@ -163,9 +163,7 @@ def _with_gap(column: Column) -> Column:
     if isinstance(column, Text):
         return column._replace(codes=np.append(column.codes, -1))
     if isinstance(column, Times):
-        return column._replace(
-            values=np.append(column.values, np.array("NaT", column.values.dtype))
-        )
+        return column._replace(values=np.append(column.values, _no_time(column.values)))
     longer = column.take(np.append(np.arange(column.size), 0))
     longer.sample.high[-1] = np.nan
     return longer
@@ -178,7 +176,7 @@ def _read_times(series: nw.Series[Any]) -> Times:
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     kind = "m" if isinstance(dtype, nw.Duration) else "M"
     values = read_labels(series).astype(f"{kind}8[{getattr(dtype, 'time_unit', 'D')}]")
-    return Times(np.ma.filled(values, np.array("NaT", values.dtype)), zoned)
+    return Times(np.ma.filled(values, _no_time(values)), zoned)
 
 
 def _read_text(title: str, entries: list[Any]) -> Text:
@@ -214,3 +212,7 @@ def _start_of(period: Any) -> str:
     """A period's start, with no more detail than the period has."""
     days = (period.end_time - period.start_time).round("s").days
     return str(np.datetime64(period.start_time, "M" if days >= 28 else "D" if days else "s"))
+
+
+def _no_time(like: np.ndarray) -> np.generic:
+    return np.array(["NaT"], like.dtype)[0]
