@@ -73,11 +73,16 @@ def tie_groups(ordered: Any) -> tuple[Any, Any]:
     return runs((ordered != xp.roll(ordered, 1, -1)) | (xp.arange(ordered.shape[-1]) == 0))
 
 
+def total_by(ids: Any, values: Any) -> Any:
+    """The sum of the values that have each id from 0 to N - 1."""
+    if is_traced(ids, values) or isinstance(values, jax.Array):
+        return jax.ops.segment_sum(values, ids, len(ids))
+    return np.bincount(ids, values, len(ids))
+
+
 def count_by(places: Any, mask: Any) -> Any:
     """For each place from 0 to N - 1, how many of the N entries in the mask have it."""
-    if is_traced(places, mask):
-        return jax.ops.segment_sum(mask.astype(np.int32), places, len(places))
-    return np.bincount(places[mask], minlength=len(places))
+    return total_by(places, mask.astype(np.int32)).astype(np.int32)
 
 
 def order_statistic(values: jax.Array, rank: jax.Array) -> jax.Array:

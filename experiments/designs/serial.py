@@ -58,6 +58,11 @@ def metropolis(rng: np.random.Generator, shape: Shape) -> np.ndarray:
     return chains
 
 
+def faint_drift(rng: np.random.Generator, shape: Shape) -> np.ndarray:
+    """A tenth of the variance is AR(1) with ρ = 0.95, and the rest is noise."""
+    return 0.1**0.5 * autoregressive(rng, shape, 0.95) + 0.9**0.5 * rng.normal(size=shape)
+
+
 def four_chains(rng: np.random.Generator, shape: Shape, draw: Callable = metropolis) -> np.ndarray:
     return draw(rng, (4 * shape[0], shape[1] // 4, shape[2])).reshape(shape)
 
@@ -109,6 +114,8 @@ CASES = {
     "AR(1), ρ = -0.6": alike(ar(-0.6), 500, 0.5),
     "GARCH": alike(garch, 1000, 0.8),
     "Weak AR(1), ρ = 0.1": alike(ar(0.1), 150, 0.5, 1, 10),
+    "Faint drift": alike(faint_drift, 1000, 0.8, cost=2),
+    "Faint drift, short": alike(faint_drift, 200, 0.8, cost=2),
     "Short AR(1), ρ = 0.3": alike(ar(0.3), 50, 1.2),
     "Short AR(1), ρ = 0.7": alike(ar(0.7), 30, 2),
     **{

@@ -12,9 +12,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.effects.resampling import centred, ratio, total_by
+from swjax.effects.resampling import centred, ratio
 from swjax.effects.strata import Strata
 from swjax.numerics import matmul
+from swjax.sorting import total_by
 from swjax.two_sample.adaptive.evidence import evidence_of
 from swjax.two_sample.adaptive.relations import CORE_COLUMNS
 from swjax.two_sample.adaptive.shapes import shapes

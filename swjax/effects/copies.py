@@ -12,12 +12,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from swjax.compilation import compiled
-from swjax.effects.resampling import ratio, total_by
+from swjax.effects.resampling import ratio
 from swjax.inputs import Pair, on_host, pad_rows
 from swjax.numerics import namespace
 from swjax.permutation.layout import first_appearance
 from swjax.randomness import Purpose, private_key, random_words
-from swjax.sorting import tie_groups, unsort
+from swjax.sorting import tie_groups, total_by, unsort
 
 _COMMON_SHARE = 1 / 32
 

@@ -7,11 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from swjax.compilation import compiled
-from swjax.effects.resampling import centred, ratio, total_by
+from swjax.effects.resampling import centred, ratio
 from swjax.effects.slices import Sorted, mean_over_slices, mean_projection
 from swjax.effects.strata import Strata, deal_folds
 from swjax.numerics import matmul
 from swjax.randomness import Purpose, private_key
+from swjax.sorting import total_by
 
 _HALVINGS = 4
 

@@ -17,6 +17,7 @@ from swjax.numerics import is_traced, namespace, numpy_or_jit
 from swjax.permutation.design import check_design
 from swjax.permutation.layout import Layout, first_appearance, lay_out
 from swjax.randomness import random_below
+from swjax.sorting import total_by
 
 FEWEST_UNITS = 20
 
@@ -108,13 +109,6 @@ def centred(values: jax.Array, ids: jax.Array, mass: jax.Array) -> jax.Array:
     """(k, N) values less their weighted mean over the rows with the same id."""
     means = ratio(total_by(ids, (values * mass).T), total_by(ids, mass)[:, None])
     return values - means[ids].T
-
-
-def total_by(ids: Any, values: Any) -> Any:
-    """The sum of the values that have each id from 0 to N - 1."""
-    if is_traced(ids, values) or isinstance(values, jax.Array):
-        return jax.ops.segment_sum(values, ids, len(ids))
-    return np.bincount(ids, values, len(ids))
 
 
 @numpy_or_jit()

@@ -11,7 +11,7 @@ from swjax.compilation import compiled
 from swjax.effects.boosting import fit_scores
 from swjax.effects.copies import find_copies
 from swjax.effects.interval import Interval, student_quantile, wilson_interval
-from swjax.effects.resampling import centred, ratio, total_by, units_of
+from swjax.effects.resampling import centred, ratio, units_of
 from swjax.effects.strata import Strata, deal_folds
 from swjax.inputs import Data, Kinds, as_result, capacity_for, check_probability, on_host, pad_rows
 from swjax.numerics import default_float, is_traced, namespace, standard_promotion
@@ -21,7 +21,7 @@ from swjax.permutation.layout import first_appearance
 from swjax.permutation.plan import Plan, plan_samples
 from swjax.permutation.statistic import Shuffled
 from swjax.randomness import Purpose, private_key
-from swjax.sorting import runs, unsort
+from swjax.sorting import runs, total_by, unsort
 from swjax.two_sample.adaptive.algorithm import MAX_ROWS
 from swjax.two_sample.adaptive.screening import Screened, screen
 from swjax.two_sample.adaptive.state import arrange

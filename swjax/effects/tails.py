@@ -11,11 +11,12 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from swjax.compilation import compiled
-from swjax.effects.resampling import centred, ratio, total_by
+from swjax.effects.resampling import centred, ratio
 from swjax.numerics import matmul
 from swjax.randomness import random_words
+from swjax.sorting import total_by
 
-_LONGEST_TAIL = 32
+_LONGEST_TAIL, _FEWEST_IN_TAIL = 32, 5
 # An unseen term is at most this many times the largest, as for a Pareto tail of index 1.2.
 _LARGEST_STRETCH = 6
 
@@ -47,7 +48,7 @@ def unseen_terms(
     def of_sample(own: jax.Array, share: jax.Array, terms: jax.Array) -> jax.Array:
         # A constant sample has no tail, so the other one shows where its unseen rows may lie.
         others = (values - matmul(values, mass * own)[:, None]) * real
-        borrowed = jnp.stack([others.max(axis=1), others.min(axis=1)], axis=1) * jnp.sum(share**2)
+        borrowed = _tails(others, real) * jnp.sum(share**2)
         return jnp.where((differs & own).any(), _tails(terms, (share > 0) & ~shared), borrowed)
 
     # If the two sides of every unit agree, an unseen one may differ by as much as a side holds.
@@ -70,10 +71,16 @@ def stretch(terms: jax.Array, count: ArrayLike) -> jax.Array:
     In a Pareto tail this is a constant, which Hill's estimate of the index gives. The largest term
     has no say in it, so a lone outlier is not stretched. The terms lie along the last axis.
     """
-    rest = jax.lax.top_k(terms, min(_LONGEST_TAIL, terms.shape[-1]))[0][..., 1:]
-    counted = (rest > 0) & (jnp.arange(rest.shape[-1]) < jnp.sqrt(count) - 2)
+    top = jax.lax.top_k(terms, min(_LONGEST_TAIL, terms.shape[-1]))[0]
+    rest, rank = top[..., 1:], jnp.arange(top.shape[-1] - 1)
+    wanted = rank < jnp.sqrt(count) - 2
+    counted = (rest > 0) & wanted
     threshold = rest.min(axis=-1, where=counted, initial=jnp.inf, keepdims=True)
-    hill = ratio(jnp.log(rest / threshold).sum(axis=-1, where=counted), counted.sum(axis=-1))
+    # In data that are mostly zero, a tail may have too few terms to show its index. Those that are
+    # lacking count as from a heavy tail, unless the largest is repeated, as that of a rate is.
+    lacking = wanted & ~counted & (rank < _FEWEST_IN_TAIL) & (rest[..., :1] < 0.999 * top[..., :1])
+    logs = jnp.log(rest / threshold).sum(axis=-1, where=counted) + lacking.sum(axis=-1)
+    hill = ratio(logs, (counted | lacking).sum(axis=-1))
     return 1 / jnp.maximum(1 - hill, 1 / _LARGEST_STRETCH)
 
 

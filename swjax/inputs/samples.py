@@ -15,6 +15,7 @@ from swjax.inputs.tables import canonical, require_distinct, saved_index
 from swjax.numerics import default_float, is_traced, namespace
 
 MAX_ROWS = 2**25
+_COUNT_ROWS = " The first axis must count the rows. For several chains, give Design(chains=...)."
 
 _LOW_BITS = 0x7FF  # a float's exponent takes at most 11 of the bits
 _FLOAT64_EPS = float(np.finfo(np.float64).eps)
@@ -269,6 +270,8 @@ def require_same_columns(named: Mapping[str, Sequence[Hashable]]) -> None:
             raise ValueError(
                 f"{first} and {name} have different columns: only {first} has {next(only)}, "
                 f"and only {name} has {next(only)}."
+                + _COUNT_ROWS
+                * all(str(column).endswith("]") for column in unshared)
             )
 
 

@@ -123,7 +123,7 @@ def _list_candidates(
     reach = np.r_[:size, windows, windows]
     # Later lags are more numerous, so each needs more proof.
     chances = np.where(reach > 1, 1 / (4 * reach.clip(1)), 1)
-    chances[size:] = 0.1
+    chances[size:] = 1
     thresholds = xp.asarray(-ndtri(false_alarm * chances), dtype)
     mean_noise = matmul(variances, means.T**2) / (means**2).sum(axis=1)
     return _Candidates(

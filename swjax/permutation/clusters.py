@@ -9,32 +9,34 @@ from scipy.special import ndtri
 
 from swjax.numerics import Array, is_traced, namespace, numpy_or_jit
 from swjax.permutation.layout import first_appearance
-from swjax.sorting import count_by, normal_scores, sort_with_order, tie_groups
+from swjax.sorting import count_by, normal_scores, sort_with_order, tie_groups, total_by
 
 # How often sizes of one law are taken to differ, in their level and in their spread.
 _FALSE_ALARMS = 0.05, 0.01
 
 
 def with_like_sizes(
-    rows: Array, members: Array, ids: Array, can_mask: bool = True
+    rows: Array, members: Array, ids: Array, strata: Array = None, can_mask: bool = True
 ) -> tuple[Array, Array]:
     """Which of the (N, d) rows to keep, and whether a traced call can give a p-value for them.
 
     Args:
         members, ids: (K, N) the rows of each group, and (N,) their clusters.
+        strata: (N,) ids, if sizes are to be compared within them.
         can_mask: Whether the test can leave out rows that only a traced value names.
     """
     real = members.any(axis=0)
     leader = first_appearance(ids, real)
-    differ = _sizes_differ(members, leader)
+    stratum = 0 * leader if strata is None else first_appearance(strata, real)
+    differ = _sizes_differ(members, leader, stratum)
     if not is_traced(differ) and not differ:
         return real, True
     if is_traced(differ) and not can_mask:
         return real, ~differ
     copies = ((namespace(rows, leader).asarray(rows)[leader] == rows).all(axis=1) | ~real).all()
     if is_traced(copies) and not can_mask:
-        return _trim(members, leader, np.False_), ~copies
-    return real & (_trim(members, leader, copies) | ~differ), True
+        return _trim(members, leader, stratum, np.False_), ~copies
+    return real & (_trim(members, leader, stratum, copies) | ~differ), True
 
 
 def _sizes(members: Array, leader: Array) -> tuple[Array, Array]:
@@ -45,42 +47,56 @@ def _sizes(members: Array, leader: Array) -> tuple[Array, Array]:
 
 
 @numpy_or_jit()
-def _sizes_differ(members: Array, leader: Array) -> Array:
-    """A rank test of each group's sizes against the rest."""
-    xp, (sizes, leads) = namespace(members, leader), _sizes(members, leader)
+def _sizes_differ(members: Array, leader: Array, stratum: Array) -> Array:
+    """A rank test of each group's sizes against the rest, within strata and in either direction."""
+    xp, (sizes, leads) = namespace(members, leader, stratum), _sizes(members, leader)
     scores = normal_scores(*sort_with_order(xp.where(leads, sizes, xp.inf)[None]))[0]
-    count, counts = 1.0 * leads.sum(), (members & leads).sum(axis=1)
+    count, counts = count_by(stratum, leads).clip(1) * 1.0, _by_stratum(members, leads, stratum)
     tests, differ = len(members) - (len(members) == 2), False
     for values, chance in zip((scores, scores**2), _FALSE_ALARMS, strict=True):
-        centred = (values - values.sum() / count) * leads
-        variances = (
-            (centred**2).sum() * counts * (count - counts) / xp.maximum(count * (count - 1), 1)
-        )
-        gaps = (members * centred).sum(axis=1)
-        differ |= (gaps**2 > ndtri(chance / tests / 2) ** 2 * variances + 1e-6).any()
+        centred = (values - (total_by(stratum, values * leads) / count)[stratum]) * leads
+        spread = total_by(stratum, centred**2) / (count * (count - 1)).clip(1)
+        variances = spread * counts * (count - counts)
+        gaps = xp.stack([total_by(stratum, own * centred) for own in members])
+        z = -ndtri(chance / tests / 2)
+        differ |= (gaps.sum(axis=1) ** 2 > z**2 * variances.sum(axis=1) + 1e-6).any()
+        # The strata's squared scores add up to a chi-square, whose cube root is nearly normal.
+        varies = variances > 1e-6
+        freedom = varies.sum(axis=1).clip(1)
+        mean = (gaps**2 * varies / variances.clip(1e-6)).sum(axis=1) / freedom
+        differ |= (xp.cbrt(mean) > 1 - 2 / (9 * freedom) + z * (2 / (9 * freedom)) ** 0.5).any()
     return differ
 
 
+def _by_stratum(members: Array, leads: Array, stratum: Array) -> Array:
+    """(K, N) how many clusters each group has in the stratum of each number."""
+    return namespace(members, stratum).stack([count_by(stratum, own & leads) for own in members])
+
+
 @numpy_or_jit()
-def _trim(members: Array, leader: Array, copies: Array) -> Array:
-    """Cut each cluster down to the least size that any group has at the same quantile.
+def _trim(members: Array, leader: Array, stratum: Array, copies: Array) -> Array:
+    """Cut each cluster down to the least size that any group has at its quantile in its stratum.
 
     If every cluster is copies of one row, its size is that row's weight, as after importance
     resampling. One copy is then kept with a chance in proportion, which keeps the sample's law.
     """
-    xp, real = namespace(members, leader, copies), members.any(axis=0)
+    xp, real = namespace(members, leader, stratum, copies), members.any(axis=0)
     group, (sizes, leads) = members.argmax(axis=0), _sizes(members, leader)
     lots = _lots(xp.cumsum(real))
 
-    by_size = xp.lexsort((lots, sizes, group, ~leads))
-    counts = (members & leads).sum(axis=1)
-    starts = xp.cumsum(counts) - counts
+    by_size = xp.lexsort((lots, sizes, stratum, group, ~leads))
+    counts = _by_stratum(members, leads, stratum)
+    starts, counts = (
+        (xp.cumsum(counts).reshape(counts.shape) - counts)[:, stratum],
+        counts[:, stratum],
+    )
     # Where a cluster stands among its group's, and which cluster of each group stands there.
-    quantile = (xp.argsort(by_size) - starts[group]).astype(np.float32) + 0.5
-    quantile = (quantile / xp.maximum(counts[group], 1).astype(np.float32)).clip(0, 1)
-    ranks = (quantile * counts[:, None].astype(np.float32)).astype(np.int32)
-    matches = starts[:, None] + xp.minimum(ranks, counts[:, None] - 1)
-    limit = sizes[by_size][matches].min(axis=0)
+    own = group, xp.arange(len(real))
+    quantile = (xp.argsort(by_size) - starts[own]).astype(np.float32) + 0.5
+    quantile = (quantile / xp.maximum(counts[own], 1).astype(np.float32)).clip(0, 1)
+    ranks = (quantile * counts.astype(np.float32)).astype(np.int32)
+    matches = starts + xp.minimum(ranks, counts - 1)
+    limit = xp.where(counts > 0, sizes[by_size][matches], sizes).min(axis=0)
 
     largest = (members * sizes).max(axis=1)[group]
     limit = xp.where(copies, (lots >> 1).astype(np.int32) % xp.maximum(largest, 1) < sizes, limit)

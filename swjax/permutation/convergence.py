@@ -9,7 +9,7 @@ from swjax.numerics import namespace, numpy_or_jit
 from swjax.permutation.autocorrelation import level_and_spread
 
 # How often a series may be refused by mistake, and how often one chain may be chosen by mistake.
-_FALSE_REFUSAL, _FALSE_CHOICE = 4e-3, 2e-4
+_FALSE_REFUSAL, _FALSE_CHOICE = 4e-3, 5e-3
 # The quarters and the eighths of a series, in eighths.
 _STARTS, _ENDS = np.r_[0:8:2, 0:8], np.r_[2:9:2, 1:9]
 _PLAIN_GAP = 6.0  # standard errors between two samples that no test will miss

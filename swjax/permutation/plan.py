@@ -213,7 +213,9 @@ def plan_samples(
         keep = in_shared_strata(grouping.strata, pair.in_x, pair.in_y)
         pair = pair.only(keep) if can_mask or not is_traced(keep) else pair
     if permuted and grouping.clusters is not None:
-        keep, alike = with_like_sizes(pair.rows, pair.members(), grouping.clusters, can_mask)
+        keep, alike = with_like_sizes(
+            pair.rows, pair.members(), grouping.clusters, grouping.strata, can_mask
+        )
         pair, valid = pair.only(keep), valid & alike
 
     kept = np.arange(sum(sizes))

@@ -100,12 +100,15 @@ def _with_stray_chain_exposed(sample: Thinned, other: Thinned) -> Any:
 def _require_length(sample: Thinned) -> Any:
     (chains, draws), kept = sample.mask.shape, sample.kept.sum()
     small = (sample.stride <= _SHORT_STRIDE) & (chains == 1)
-    drifts = (sample.stride > _LONG_STRIDE) & (sample.stride > _MANY_TIMES * sample.time)
-    fewest = namespace(drifts).where(drifts & (chains == 1), _FEWEST_UNDER_DRIFT, _FEWEST_KEPT)
+    # Among several chains, one that stalls for a while sets a long stride for all.
+    drifts = (sample.stride > _MANY_TIMES * sample.time) | (chains > 1)
+    drifts &= sample.stride > _LONG_STRIDE
+    fewest = namespace(drifts).where(drifts, _FEWEST_UNDER_DRIFT, _FEWEST_KEPT)
     enough = (kept >= fewest) | small | ~sample.mask.any()
     if is_traced(enough):
         return enough
-    advice = _NAME_CHAINS if chains == 1 else f"It was read as {chains} chains of {draws} draws."
+    stalled = f"It was read as {chains} chains of {draws} draws. One that stalls looks the same."
+    advice = _NAME_CHAINS if chains == 1 else stalled
     return require(
         enough,
         f"{sample.name} is too short for its autocorrelation: its {sample.mask.sum()} rows are "

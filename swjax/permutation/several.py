@@ -123,7 +123,7 @@ def read_groups(
         where = _thin(pair, group, where, names, design)
     if cluster is not None:
         members = (group == np.arange(len(names))[:, None]) & where
-        where, alike = with_like_sizes(pair.rows, members, cluster, can_mask=False)
+        where, alike = with_like_sizes(pair.rows, members, cluster, stratum, can_mask=False)
         pair = pair._replace(valid=pair.valid & alike)
     kept = np.flatnonzero(where)[np.argsort(group[where], kind="stable")]
     group, stratum, cluster = jax.tree.map(lambda by_row: by_row[kept], (group, stratum, cluster))

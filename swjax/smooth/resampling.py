@@ -10,7 +10,7 @@ import numpy as np
 
 from swjax.batching import call_budget, for_each
 from swjax.compilation import compiled
-from swjax.effects.resampling import centred, ratio, total_by
+from swjax.effects.resampling import centred, ratio
 from swjax.effects.tails import unseen_errors, unseen_terms
 from swjax.numerics import matmul, namespace, norm
 from swjax.randomness import Purpose, private_key, random_below, random_words
@@ -19,6 +19,7 @@ from swjax.smooth.estimate import Estimate, Shape
 from swjax.smooth.potentials import stand_in_potentials
 from swjax.smooth.solver import RESAMPLE_SLACK, is_accurate, solve_each, solve_nanoseconds
 from swjax.smooth.weights import contrast_of, count_draws
+from swjax.sorting import total_by
 
 Resample: TypeAlias = Callable[[jax.Array, Cloud, jax.Array, jax.Array], tuple[Any, Any]]
 """From a private key, the cloud, which rows are x's and a number, to weights and their total."""

@@ -154,3 +154,14 @@ def test_importance_weights_seldom_show_a_false_difference(key, tilt, most_refus
 def test_the_upper_end_allows_for_a_heavy_tail(key):
     rates = interval.on_a_line(key, "lognormal(2) and lognormal(1)", 1000)
     assert rates["high misses"] <= 0.04 and rates["refused"] == 0
+
+
+@pytest.mark.slow
+def test_revenue_from_a_few_rows_is_covered(key):
+    rng, truth, covered = np.random.default_rng(0), 0.018 * np.exp(1.5**2 / 2), []
+    for trial_key in jax.random.split(key, 200):
+        x, y = (rng.random((2, 200)) < [[0.02], [0.002]]) * rng.lognormal(0, 1.5, (2, 200))
+        if x.any() or y.any():
+            _, low, high = sliced_wasserstein_interval(trial_key, x, y, num_resamples=199)
+            covered.append(low <= truth <= high)
+    assert np.mean(covered) > 0.9

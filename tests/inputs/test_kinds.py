@@ -324,3 +324,23 @@ def test_a_fitted_encoder_treats_new_rows_as_it_did_the_old():
         for day in ((2021, 2, 1), (2020, 12, 25))
     )
     assert encoded.sample.high[:, :5].tolist() == [[first, 0, 0, 0, 1], [filled, 1, 1, 0, 0]]
+
+
+@pytest.mark.parametrize("kinds", [None, {"c": "number"}])
+@pytest.mark.parametrize(
+    ("x", "y"),
+    [
+        ([i / 100 for i in range(99)], [f"{i}%" for i in range(99)]),
+        ([f"${i}.50" for i in range(99)], [f"€{i}.50" for i in range(99)]),
+        ([f"{i}.50" for i in range(99)], [f"{i},50" for i in range(99)]),
+        ([f"{i}/03/2021" for i in range(1, 30)], [f"03/{i}/2021" for i in range(1, 30)]),
+    ],
+)
+def test_samples_in_two_styles_are_refused_as_such(x, y, kinds):
+    with pytest.raises(ValueError, match=r"'c' is written in two styles: .* in x but .* in y"):
+        read_tables({"x": {"c": x}, "y": {"c": y}}, kinds=kinds).encode()
+
+
+def test_ids_that_both_samples_hold_are_left_out():
+    table = {"id": [f"ORD-{i}" for i in range(50)], "value": np.arange(50.0)}
+    assert read_tables({"x": table, "y": table}).encode()[1].names == ("value",)

@@ -167,3 +167,10 @@ def test_other_functions_take_chains_or_refuse_them(key):
     assert compare(design=Design(chains=4)).reject
     with pytest.raises(ValueError, match="one number"):
         compare(design=Design(chains=(4, 4)))
+
+
+def test_a_chain_that_stalls_is_not_thinned_into_a_pass(key):
+    x = normal(4, 2000)
+    x[2, 1500:] = x[2, 1500]
+    with pytest.raises(ValueError, match="stalls"):
+        plan_samples(key, x, normal(1000, seed=1), CHAINS, "test")

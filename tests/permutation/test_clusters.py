@@ -72,3 +72,12 @@ def test_an_own_statistic_with_no_mask_gives_nan_only_where_traced_rows_must_go(
     row = np.arange(48)
     assert pvalue((row // 4, 50 + row // 4)) > 0
     assert np.isnan(pvalue((row, 50 + row // 4)))
+
+
+@pytest.mark.parametrize("transform", [lambda f: f, jax.jit])
+def test_sizes_that_differ_within_strata_are_matched_within_them(transform):
+    sizes = np.repeat([4, 8, 8, 4], 10)
+    ids = np.repeat(np.arange(40), sizes)
+    members, site = np.stack([ids < 20, ids >= 20]), ids // 10 % 2
+    keep = transform(with_like_sizes)(np.arange(240.0)[:, None], members, ids, site)[0]
+    assert (np.bincount(ids, keep) == 4).all()

@@ -35,9 +35,13 @@ class Levels(NamedTuple):
         names = tuple(sorted(counts))
         return cls(names, np.array([*(counts[name] for name in names), rows - counts.total()]))
 
-    def are_identifiers(self) -> bool:
-        """Whether nearly every row has its own level, as with names, ids and free text."""
-        return len(self.names) > max(_FEW_LEVELS, _MOST_DISTINCT_SHARE * self.counts[:-1].sum())
+    def are_identifiers(self, samples: int) -> bool:
+        """Whether nearly every row has its own level, as with names, ids and free text.
+
+        Each of several samples may hold the same id once.
+        """
+        distinct = len(self.names) > _MOST_DISTINCT_SHARE * self.counts[:-1].sum()
+        return len(self.names) > _FEW_LEVELS and (distinct or self.counts[:-1].max() <= samples)
 
     def codes(self, name: Hashable, column: Text) -> np.ndarray:
         """Each row's place among the levels."""

@@ -69,7 +69,7 @@ class Encoder(NamedTuple):
         for name in next(iter(tables.values())):
             columns = {sample: table[name] for sample, table in tables.items()}
             field = _fit_field(fit_form(name, columns, requests.get(name)), list(columns.values()))
-            if field.levels and field.levels.are_identifiers() and name not in requests:
+            if field.levels and field.levels.are_identifiers(len(tables)) and name not in requests:
                 identifiers.append(name)
             else:
                 fields[name] = field

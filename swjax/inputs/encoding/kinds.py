@@ -5,6 +5,7 @@ column differently, both are compared at the coarser of the two, so storage is n
 """
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,29 @@ def fit_form(name: Hashable, columns: Mapping[str, Column], request: Request | N
     """The form for the column of this name in each sample, or an error if they share none."""
     # A column with nothing in it has whatever type its reader guessed.
     filled = {sample: column for sample, column in columns.items() if not column.is_blank()}
+    try:
+        return _fit_form(name, filled, request)
+    except ValueError:
+        _require_one_style(name, filled)
+        raise
+
+
+def _require_one_style(name: Hashable, columns: Mapping[str, Column]) -> None:
+    """Name the cause if each sample can be read alone, but in a style of its own."""
+    styles = {}
+    for sample, column in columns.items():
+        with suppress(ValueError):
+            form = _infer_form(name, {sample: column}, insists=False)
+            styles[sample] = form.kind, form.style
+    if len({kind for kind, _ in styles.values()}) == 1 < len(set(styles.values())):
+        held = (f"{repr(style) if style else 'plain'} in {s}" for s, (_, style) in styles.items())
+        raise ValueError(
+            f"Column {name!r} is written in two styles: {' but '.join(held)}. Convert both samples "
+            "to one style and one unit."
+        ) from None
+
+
+def _fit_form(name: Hashable, filled: Mapping[str, Column], request: Request | None) -> Form:
     if request is None or request.kind == "category":
         form = _infer_form(name, filled, insists=request is not None)
     else:
@@ -45,7 +69,7 @@ def _requested_form(name: Hashable, columns: Mapping[str, Column], request: Requ
     spellings = _spellings(texts)
     if form.kind == "number" and form.style:
         form = form._replace(style=with_symbol(form.style, spellings))
-    form, unread = _with_style(form, spellings, beside_stored=False)
+    form, unread = _with_style(form, spellings, form.kind == "number" and len(texts) < len(columns))
     # Text with digits in it is no placeholder if it is common. It is a value in another style.
     numeric = [text for text in unread if set(text) & set("123456789")]
     common = any(
