@@ -1,19 +1,13 @@
 """The adaptive test's power beside eight other tests, on two suites and held-out alternatives."""
 
-from collections.abc import Callable
-from functools import partial
-
 import jax
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 import swjax
-from experiments.adaptive.held_out import HELD_OUT
-from experiments.adaptive.joint import JOINT_CHANGES
 from experiments.adaptive.peers import PEERS, Test, forest_test
-from experiments.adaptive.suite import SUITE
-from experiments.adaptive.tables import Samples
+from experiments.adaptive.scenarios import GROUPS, SCENARIOS
 from experiments.runner import Run
 
 MEAN = "mean of all"
@@ -30,25 +24,6 @@ MARKS: dict[str, dict] = {
     "MMD Gaussian": {"color": "0.6", "marker": "+"},
     "MMD Laplace": {"color": "0.6", "marker": "x", "s": 22},
 }
-
-
-def _from_key(sample: Callable, rng: np.random.Generator, n: int) -> Samples:
-    return jax.device_get(sample(jax.random.key(rng.integers(2**31)), n))
-
-
-def _with_sizes(alternatives: list) -> dict[str, Callable]:
-    return {sample.__name__: partial(sample, n=n, m=m) for sample, n, m in alternatives}
-
-
-GROUPS: dict[str, dict[str, Callable]] = {
-    "Location, scale and shape": {
-        sample.__name__: partial(_from_key, jax.jit(sample, static_argnums=1), n=n)
-        for sample, n in SUITE
-    },
-    "Joint changes and real tables": _with_sizes(JOINT_CHANGES),
-    "Held out from the design": _with_sizes(HELD_OUT),
-}
-SCENARIOS = {name: sample for group in GROUPS.values() for name, sample in group.items()}
 
 
 def adaptive(key: jax.Array, x: np.ndarray, y: np.ndarray) -> float:
