@@ -36,6 +36,7 @@ VERSION_TESTS = ["pytest", "--noconftest", "tests/test_versions.py"]
 TASKS = {
     "example": [(EXPERIMENTS, ["experiments.example"])],
     "experiments": [(PEERS, ["experiments"])],
+    "weights": [(DEV, ["experiments.adaptive.weights"])],
     "test": [
         (DEV, [*PYTEST, "--dist=loadfile", "-m", "not slow", "--ignore=tests/test_versions.py"])
     ],

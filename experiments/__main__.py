@@ -21,6 +21,8 @@ GROUPS = {
         "rate": "paper.rate",
     },
     "adaptive": {
+        "adaptive_generated": "adaptive.generated",
+        "adaptive_published": "adaptive.published",
         "adaptive_power": "adaptive.power",
         "adaptive_level": "adaptive.level",
         "adaptive_speed": "adaptive.speed",

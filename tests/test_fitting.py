@@ -47,6 +47,7 @@ def test_gaussian_comes_back_within_three_hundredths_of_a_deviation(key, loss):
     assert losses.shape == (400,) and losses[-20:].mean() < losses[0] / 10
 
 
+@pytest.mark.slow
 def test_two_modes_are_recovered(key):
     def mixture(key, modes, n):
         return modes[jnp.arange(n) % 2] + 0.5 * jax.random.normal(key, (n, 2))
@@ -94,6 +95,7 @@ class WeightedLoss:
         return self.weight.sum() * mean_loss(key, sample, data)
 
 
+@pytest.mark.slow
 def test_multisteps_and_dataclasses(key):
     data = np.random.default_rng(0).normal(3, 1, 100)
     optimizer = optax.MultiSteps(optax.sgd(optax.cosine_decay_schedule(0.3, 50)), 2)
@@ -169,6 +171,7 @@ class TestInterval:
         assert high["location"] - low["location"] == pytest.approx(2 * error, rel=0.25)
         assert high["scale"] - low["scale"] == pytest.approx(2**0.5 * error, rel=0.3)
 
+    @pytest.mark.slow
     def test_an_unfinished_fit_is_refused_or_nan(self, key):
         slow = optax.adam(0.002)
         with pytest.raises(ValueError, match="had not converged"):
@@ -186,6 +189,7 @@ class TestInterval:
         with pytest.raises(ValueError, match="Subtract the offset"):
             from_the_answer(self.DATA + 1e7)
 
+    @pytest.mark.slow
     def test_a_parameter_that_the_model_ignores_is_unbounded(self, key):
         start = {"location": 1.0, "scale": 1.0, "unused": 0.0}
         _, low, high = self.run(key, start=start, num_resamples=19)

@@ -17,10 +17,10 @@ from swjax.effects.strata import Strata
 from swjax.numerics import matmul
 from swjax.sorting import total_by
 from swjax.two_sample.adaptive.evidence import evidence_of
-from swjax.two_sample.adaptive.relations import CORE_COLUMNS
+from swjax.two_sample.adaptive.pool import chunk_of
 from swjax.two_sample.adaptive.shapes import shapes
 from swjax.two_sample.adaptive.state import State
-from swjax.two_sample.adaptive.views import JOINT, all_slices
+from swjax.two_sample.adaptive.views.axes import SYSTEMS
 
 _ROUNDS, _DOUBT, _PRIOR_ROWS = 60, 30, 4
 _STEPS = 1024  # over all the core's columns
@@ -30,12 +30,12 @@ def fit_scores(
     state: State, in_x: jax.Array, weights: jax.Array, strata: Strata | None = None
 ) -> jax.Array:
     """(fits, N) log odds of being in x, each fitted with one row of (fits, N) ``weights``."""
-    slices, family = _slices(state, len(in_x))
+    slices, family, dense = _slices(state, len(in_x))
     if strata is not None:
-        real = state.real[: len(in_x)].astype(slices.dtype)
+        real = state.mask[: len(in_x)].astype(slices.dtype)
         slices = centred(slices, strata.block, real) * real
     members = (family == np.arange(family.max() + 1)[:, None]).astype(slices.dtype)
-    squares, dense = slices * slices, np.array([*(view.total for view in JOINT), 0, 0, 0, 1])
+    squares = slices * slices
 
     def misfit(scores: jax.Array) -> tuple[jax.Array, jax.Array]:
         chances = jax.nn.sigmoid(scores)
@@ -98,28 +98,26 @@ def _as_squared_score(agreement: jax.Array) -> jax.Array:
     return jnp.maximum(1 + 2**0.5 * agreement, 0)
 
 
-def _slices(state: State, size: int) -> tuple[jax.Array, np.ndarray]:
-    """(slices, N) centred values, and each one's family.
+def _slices(state: State, size: int) -> tuple[jax.Array, np.ndarray, np.ndarray]:
+    """(slices, N) centred values, each one's family, and which families may all change together.
 
     The joint views come first. Then each column itself, its shapes, steps in its ranks, and the
     narrow bins between them, which pick out single values such as codes.
     """
 
     def of_chunk(chunk: Any) -> list[jax.Array]:
-        rows = state.rows(chunk)
-        core = rows.scores[:CORE_COLUMNS]
+        core = chunk_of(state.rows.values.scores, chunk)[state.core]
         count = min(_STEPS // len(core), 128)
         cuts = jax.scipy.special.ndtri((np.arange(count, dtype=core.dtype) + 0.5) / count)
         steps = (core > cuts[:, None, None]).astype(core.dtype)
-        return [all_slices(rows), shapes(core), steps, jnp.diff(steps, axis=0)]
+        joint = state.slices(chunk) * state.stack.priors.any(axis=0)[:, None]
+        return [joint, shapes(core), steps, jnp.diff(steps, axis=0)]
 
     parts = jax.lax.map(of_chunk, jnp.arange(state.num_chunks, dtype=np.int32))
-    joint, *by_column = (jnp.moveaxis(part, 0, -2).reshape(-1, len(state.real)) for part in parts)
-    linear = state.scores.reshape(-1, len(state.real))
-    families = [
-        state.members(),
-        *(np.full(len(part), len(JOINT) + k) for k, part in enumerate([linear, *by_column])),
-    ]
-    slices, real = jnp.concatenate([joint, linear, *by_column])[:, :size], state.real[:size]
+    joint, *by_column = (jnp.moveaxis(part, 0, -2).reshape(-1, len(state.mask)) for part in parts)
+    linear = state.scores.reshape(-1, len(state.mask))
+    sizes = [*state.stack.sizes, *map(len, [linear, *by_column])]
+    slices, real = jnp.concatenate([joint, linear, *by_column])[:, :size], state.mask[:size]
     slices = (slices - slices.mean(axis=1, where=real, keepdims=True)) * real
-    return slices, np.concatenate(families)
+    family = np.arange(len(sizes))
+    return slices, np.repeat(family, sizes), (family < len(SYSTEMS)) | (family == family[-1])

@@ -23,7 +23,7 @@ from swjax.permutation.statistic import Shuffled
 from swjax.randomness import Purpose, private_key
 from swjax.sorting import runs, total_by, unsort
 from swjax.two_sample.adaptive.algorithm import MAX_ROWS
-from swjax.two_sample.adaptive.screening import Screened, screen
+from swjax.two_sample.adaptive.columns import Columns, Values, measure_columns
 from swjax.two_sample.adaptive.state import arrange
 
 _FOLDS, _SMALL_STRATUM = 8, 64
@@ -78,16 +78,16 @@ def separability(
     if max(plan.sizes) > MOST_ROWS:
         kept, counted = _subsample(plan, rows)
         rows = _select(rows, kept, counted)
-        values = namespace(kept, pair.rows).asarray(pair.rows)[kept]
-        pair = pair._replace(rows=values, in_x=rows.in_x, in_y=~rows.in_x).only(counted)
+        chosen = namespace(kept, pair.rows).asarray(pair.rows)[kept]
+        pair = pair._replace(rows=chosen, in_x=rows.in_x, in_y=~rows.in_x).only(counted)
     capacity = capacity_for(len(pair.rows), plan.plain)
     original = find_copies(plan.key, pair, capacity)
     # Copies are screened as one row, or being repeated would itself tell the samples apart.
     distinct = (original == np.arange(capacity))[: len(pair.rows)]
-    columns, screened = screen(pair.only(distinct), plan.features, capacity)
+    values, columns = measure_columns(pair.only(distinct), plan.features, capacity)
     rows = jax.tree.map(lambda array: pad_rows(array, capacity), rows)
     stratified = plan.design.strata is not None
-    found = _cross_validate(plan.key, columns, screened, rows, original, stratified)
+    found = _cross_validate(plan.key, values, columns, rows, original, stratified)
     auc, variance, fewest = on_host(found)
 
     # Wilson's interval for a share, with the count that gives this variance. The small terms
@@ -129,8 +129,8 @@ def _select(rows: _Rows, kept: Any, counted: Any) -> _Rows:
 @compiled("stratified")
 def _cross_validate(
     key: jax.Array,
-    columns: Any,
-    screened: Screened,
+    values: Values,
+    columns: Columns,
     rows: _Rows,
     original: jax.Array,
     stratified: bool,
@@ -139,10 +139,14 @@ def _cross_validate(
     fold, trains = _hold_out(private_key(key, Purpose.HOLD_OUT), original, rows)
     numbers = jnp.arange(len(fold), dtype=np.int32)
     order = shuffle_order(jax.random.fold_in(key, 1), rows.mass > 0, numbers)
-    columns = jax.tree.map(lambda array: array[original[order]], columns)
+    values = jax.tree.map(lambda array: array[original[order]], values)
     fold, trains, rows = jax.tree.map(lambda array: array[order], (fold, trains, rows))
     in_x, mass, unit, group, strata = rows
-    state = arrange(Shuffled(columns, mass > 0, unit, unit, mass), screened, stratified=False)
+    state = arrange(Shuffled(values, mass > 0, unit, unit, mass), columns, len(columns.weights))
+
+    # Some lines depend on a row's place among the others, but its copies must look the same.
+    places = jnp.argsort(order)[original[order]]
+    state = state._replace(ranked=state.ranked.at[:, : len(order)].set(state.ranked[:, places]))
 
     sides = jnp.stack([mass * in_x, mass * ~in_x])
     sides /= sides.sum(axis=1, keepdims=True)

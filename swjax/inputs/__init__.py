@@ -29,7 +29,15 @@ from swjax.inputs.encoding.tables import read_numbers, read_tables
 from swjax.inputs.encoding.units import in_coarsest_unit
 from swjax.inputs.indexes import require_same_order
 from swjax.inputs.pair import Pair, pair_samples
-from swjax.inputs.pool import Pool, capacity_for, pad_rows, pool_pair, pool_samples, size_class
+from swjax.inputs.pool import (
+    Pool,
+    capacity_for,
+    pad_rows,
+    pool_pair,
+    pool_samples,
+    size_class,
+    width_class,
+)
 from swjax.inputs.precision import as_result, is_plain, on_host, working_in
 from swjax.inputs.samples import Sample, read_sample, read_samples, read_weights, require_finite
 
@@ -75,5 +83,6 @@ __all__ = [
     "require_finite",
     "require_same_order",
     "size_class",
+    "width_class",
     "working_in",
 ]

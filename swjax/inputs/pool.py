@@ -71,6 +71,15 @@ def size_class(size: int) -> int:
     return next(c for c in (*_SMALL_CLASSES, 5 * octave, 6 * octave, 8 * octave) if c >= size)
 
 
+def width_class(width: int) -> int:
+    """The number of columns to which ``width`` is padded: 1, 2, 4, 8, 16, 24, 32, 48, 64, 96, 128,
+    192, and then as for rows."""
+    if width > 192:
+        return size_class(width)
+    power = 2 ** (width - 1).bit_length()
+    return power * 3 // 4 if 16 < width <= power * 3 // 4 else power
+
+
 def capacity_for(size: int, plain: bool) -> int:
     """A traced call is compiled for its own shapes anyway, so it only fills whole words."""
     return size_class(size) if plain else size + -size % 32

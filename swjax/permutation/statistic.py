@@ -14,7 +14,8 @@ class Shuffled(NamedTuple):
     Attributes:
         rows: What the test handed to the engine: any pytree of arrays with an entry for each row.
         real: Whether each row takes part.
-        unit, stratum: Numbers that say which rows belong together, and nothing more.
+        unit, stratum: Numbers that say which rows belong together. Compare them only for
+            equality, since their order follows that of the user's rows.
         share: The share of splits that put each row in x.
     """
 

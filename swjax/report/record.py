@@ -23,7 +23,7 @@ class Findings(NamedTuple):
 
     Attributes:
         phrases: What to call each, as a format for its features' names, one by one or ``all``.
-        features: (V, 3) their places, with the last repeated if they are fewer.
+        features: (V, 3) their places, with the first repeated if they are fewer.
         pvalues: (V,) adjusted p-values.
         leads: (V,) how far its z-score is above those of its features alone.
     """

@@ -21,18 +21,18 @@ from swjax.results import short_repr
 from swjax.sorting import sort_with_order, unsort
 from swjax.two_sample.adaptive import crossovers
 from swjax.two_sample.adaptive.algorithm import MAX_ROWS
-from swjax.two_sample.adaptive.columns import measure_columns
+from swjax.two_sample.adaptive.columns import score_columns
 from swjax.two_sample.adaptive.evidence import (
     PILOT,
     evidence_of,
-    evidence_of_excess,
     measure_scales,
     powers_of,
 )
-from swjax.two_sample.adaptive.shapes import SHAPE_WEIGHTS, shapes
+from swjax.two_sample.adaptive.shapes import SHARES, shapes
 
 # Among thousands of columns a shift is by far the commonest change, and has little power to spare.
-_WEIGHTS = np.r_[0.8, 0.1, 0.1 * SHAPE_WEIGHTS[2:] / SHAPE_WEIGHTS[2:].sum()].tolist()
+_WEIGHTS = ([0.8, 0.1, 0.05, 0.05] @ SHARES).tolist()
+_CROSSING_WEIGHTS = 0.4, 0.1
 _DEFAULT_DRAWS = 2**30  # rows times permutations
 _MOST_BY_DEFAULT = 999_999
 _RATE = 0.05  # The permutations must be enough to flag one feature at this false discovery rate.
@@ -126,7 +126,7 @@ def feature_tests(
     plan = plan._replace(valid=plan.valid & enough)
 
     owners = features.owners[features.owners >= 0].astype(np.int32)
-    scores = measure_columns(pair, plan.capacity)[0].scores
+    scores = score_columns(pair, plan.capacity)
     evidence, pvalues = run_family(plan, Columnwise(plan.scheme), scores, owners)
     xp = namespace(pvalues, plan.valid)
     report = describe(
@@ -161,7 +161,10 @@ class Columnwise(Family):
     """The evidence in the ``shapes`` of each column's normal scores, and in their crossovers."""
 
     scheme: Scheme
-    ignores_order = True
+
+    @property
+    def ignores_order(self) -> bool:  # type: ignore[override]
+        return not self.scheme.crossing
 
     @property
     def pilot(self) -> int:  # type: ignore[override]
@@ -188,10 +191,8 @@ class Columnwise(Family):
 
         weights, evidence = _WEIGHTS, list(evidence_of(squares[: len(_WEIGHTS)]))
         if state.signs is not None:
-            evidence += list(
-                evidence_of_excess(crossovers.crossover_scores(squares[len(weights) :]))
-            )
-            weights = [*weights, *crossovers.WEIGHTS]
+            evidence += list(evidence_of(crossovers.crossover_squares(squares[len(weights) :])))
+            weights = [*weights, *_CROSSING_WEIGHTS]
         total: Any = sum(weight * own for weight, own in zip(weights, evidence, strict=True))
         return total[:, self.pilot :]
 

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from jax.typing import ArrayLike
 
-from swjax.inputs import Data, Kinds, as_result, check_level, on_host
+from swjax.inputs import Data, Kinds, as_result, check_level
 from swjax.inputs.arguments import MOST_DRAWS
 from swjax.numerics import is_traced, namespace, numpy_or_jit, standard_promotion
 from swjax.permutation.design import Design
@@ -22,8 +22,8 @@ from swjax.report import Reported, Texts, describe, name_of_group
 from swjax.report.cells import shorten
 from swjax.results import short_repr
 from swjax.sorting import sort_with_order, unsort
+from swjax.two_sample.adaptive.columns import measure_columns
 from swjax.two_sample.adaptive.parts import parts_of
-from swjax.two_sample.adaptive.screening import screen
 from swjax.two_sample.adaptive.several import AgainstTheRest
 from swjax.two_sample.adaptive.statistic import Adaptive
 
@@ -125,7 +125,7 @@ def compare(
     report = describe(
         grouped.pair, features, grouped.members(), grouped.names, dependent, grouped.sizes
     )
-    parts, report = parts_of(overall, on_host(overall.state.rows.known), features, report)
+    parts, report = parts_of(overall, features, report)
     result = CompareResult(*overall.result, OrderedDict(zip(named, adjusted, strict=True)), **parts)
     return as_result(result).carrying(report._replace(alpha=alpha))
 
@@ -135,11 +135,11 @@ def _test(
 ) -> Outcome:
     """Every choice of groups is padded to the same size, so all share one compilation."""
     plan, of_unit = grouped.plan(list(groups), alpha, num, stop_after)
-    columns, screened = screen(plan.pair, plan.features, grouped.capacity)
+    values, columns = measure_columns(plan.pair, plan.features, grouped.capacity)
     statistic = AgainstTheRest(
         Adaptive.for_pairs([plan.pair], plan.scheme), batch, plan.scheme.clustered
     )
-    return run(plan, statistic, columns, (screened, plan.layout.padded(grouped.capacity), of_unit))
+    return run(plan, statistic, values, (columns, plan.layout.padded(grouped.capacity), of_unit))
 
 
 @numpy_or_jit()

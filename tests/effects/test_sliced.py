@@ -67,6 +67,7 @@ def test_refusals(key, x, options, cause):
         swjax.sliced_wasserstein_interval(key, x, x, **options)
 
 
+@pytest.mark.slow
 def test_rows_that_take_no_part_change_nothing_under_jit(key):
     x, y = normal(2, 100, 3)
     kept = np.arange(101) != 7
@@ -111,6 +112,7 @@ def test_opposite_differences_in_strata_do_not_cancel(key, strata, lowest, highe
     assert lowest < low < 1 < high < highest
 
 
+@pytest.mark.slow
 def test_strata_in_many_dimensions_under_jit(key):
     x, y, design = interval.crossover(np.random.default_rng(0), 4, 6, dim=3)
     call = partial(sliced_wasserstein_interval, key, num_resamples=39, num_projections=64)

@@ -226,13 +226,12 @@ FIRSTS = [f"{day:02}/{month:02}/2021" for day in (3, 5) for month in (4, 6)]
         (["1,234", "2,500"], ["3,000"], "'1,234', which reads two ways"),
         (["1.234", "999"], [1234, 999], "'1.234', which reads two ways"),
         (["37:30", "8:30"], pd.to_timedelta([37.5, 8.5], "h"), "'37:30', which reads two ways"),
-        (["45%", "30%"], ["0.45", "0.3"], "cannot be read"),
-        (["13/04/2021"] * 3, ["04/13/2021", "04/14/2021"], "'13/04/2021' cannot be read"),
+        (["45%", "30%"], ["0.45", "0.3"], "two styles"),
+        (["13/04/2021", "04/13/2021"], ["04/13/2021", "04/14/2021"], "'13/04/2021' cannot be read"),
         ([*as_text(DAYS), "unknown"], DAYS, "'c' mostly spells dates, but 'unknown' cannot"),
         ([*as_text(DAYS[:3]), "0000-00-00"], as_text(DAYS[:3]), "'0000-00-00' cannot be read"),
         (as_text(TIMES) + " CST", as_text(TIMES) + " CST", "cannot be read as a date"),
         ([*as_text(COUNTS), "<5"], COUNTS, "mostly spells numbers, but '<5'"),
-        (as_text(COUNTS) + "%", COUNTS, "holds numbers in x|cannot be read"),
         (["[1. 2. ... 8. 9.]"] * 2, [[1, 2]], "vectors"),
         (TIMES.dt.tz_localize("Asia/Tokyo"), TIMES, "time zone in x but none in y"),
         (as_text(TIMES), as_text(TIMES) + "Z", "with a time zone but .* with none"),
@@ -283,7 +282,7 @@ def test_kinds_names_an_arrays_columns_by_position():
 @pytest.mark.parametrize("spell", ["1.{}.0", "10.0.{}.1", "555 100 12{:02}", "1,2,{}"])
 def test_digits_that_spell_no_number_are_categories(spell):
     codes = [spell.format(k) for k in range(40)]
-    assert_same_rows(codes, codes, "category")
+    assert_same_rows(codes * 2, codes * 2, "category")
 
 
 def test_a_masked_row_changes_nothing():

@@ -127,6 +127,7 @@ def test_a_traced_cost_between_far_clusters_is_right_to_their_rounding():
     assert weighted(np.ones(100)) == pytest.approx(2000, abs=eps * 1.7e9)
 
 
+@pytest.mark.slow
 def test_the_adaptive_test_sees_a_small_move_in_a_far_cluster(key):
     for x in TWO_VALUES, np.c_[TWO_VALUES, normal(100)]:
         y = x + 20 * (x > 1e9)

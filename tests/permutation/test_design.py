@@ -204,6 +204,7 @@ def test_the_adaptive_test_profits_from_pairs(key):
     assert (result.feature_pvalues <= 0.05).tolist() == [False, True, False]
 
 
+@pytest.mark.slow
 def test_the_adaptive_test_does_not_blame_rows_for_their_strata(key):
     # The first site reads 5 higher, and has a fifth of x but four fifths of y.
     site = np.arange(200) < 40, np.arange(200) < 160

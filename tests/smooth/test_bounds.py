@@ -17,6 +17,7 @@ def test_bounds_hold_the_truth_in_ten_dimensions(key, rng, sigma):
     assert 0.7 * truth < low <= truth <= high < 1.3 * truth
 
 
+@pytest.mark.slow
 def test_a_tiny_sigma_pins_plain_w1(key, rng):
     x, y = rng.normal(size=(30, 10)), rng.normal(size=(60, 10))
     plain = ot.emd2([], [], ot.dist(x, y, "euclidean"))

@@ -44,6 +44,7 @@ def test_rare_events_and_heavy_tails_are_covered(key, case):
     assert rates["coverage"] >= 0.92 and rates["refused"] < 0.55
 
 
+@pytest.mark.slow
 def test_one_event_leaves_room_for_more(key):
     # Clopper and Pearson's one-sided 95% limit for 1 event in 200 is 2.3%.
     once, never = np.arange(200) == 0, np.zeros(200)
@@ -62,6 +63,7 @@ def test_equal_rows_are_refused(key):
         smooth_w1_interval(key, never, never, 1.0)
 
 
+@pytest.mark.slow
 def test_plain_and_traced_radii_agree_for_rbg_keys(rng):
     keys = jax.random.split(jax.random.key(0, impl="rbg"), 2)
     samples = np.stack([rng.normal(size=200), np.zeros(200)])

@@ -45,6 +45,7 @@ def test_level_power_and_bad_data_under_vmap(key, rng, dim):
     np.testing.assert_array_equal(result.reject, result.statistic > result.critical_value)
 
 
+@pytest.mark.slow
 def test_bootstrap_and_permutation_agree_on_the_null_law(key, rng):
     x, y = rng.normal(size=(2, 200))
     permuted = smooth_w1_test(key, x, y, 1.0)

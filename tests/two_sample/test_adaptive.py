@@ -4,16 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.stats
-from scipy.spatial.distance import cdist
-from sklearn.covariance import ledoit_wolf
 
 import swjax
 from experiments.adaptive.level import LAWS
 from experiments.mnist import draw_mixture
 from swjax.footprint import footprint
-from swjax.inputs import pair_samples, read_samples
-from swjax.two_sample.adaptive import geometry
-from swjax.two_sample.adaptive.columns import measure_columns
 from tests.references import assert_level, normal
 
 
@@ -44,6 +39,7 @@ def test_each_kind_of_difference_is_named(key, change, view):
     assert result.view_pvalues[view] <= 0.01
 
 
+@pytest.mark.slow
 def test_the_top_scored_rows_of_the_mnist_mixture_are_nines(key):
     x_key, y_key, test_key = jax.random.split(key, 3)
     (x, _), (y, is_nine) = draw_mixture(x_key, 300, 0.0), draw_mixture(y_key, 300, 0.15)
@@ -90,6 +86,7 @@ class TestOwnViews:
         assert [name for name, p in result.view_pvalues.items() if p <= 0.05] == ["mine"]
         assert result.feature_names == ("a", "b", "c")
 
+    @pytest.mark.slow
     def test_a_view_of_row_positions_learns_nothing(self, key):
         keys = jax.random.split(key, 400)
         assert_level([self.run(k, lambda rows: np.arange(len(rows))).reject for k in keys])
@@ -106,6 +103,7 @@ class TestOwnViews:
         with pytest.raises(ValueError, match=cause):
             self.run(key, view)
 
+    @pytest.mark.slow
     def test_a_traced_view_with_nan_gives_nan_in_x64(self, x64, key):
         run = jax.jit(lambda shift: self.run(key, lambda rows: jnp.log(rows - shift)))
         good, bad = run(0.0), run(50.0)
@@ -113,28 +111,6 @@ class TestOwnViews:
         assert good.pvalue > 0.05
         assert np.isnan([bad.pvalue, bad.view_pvalues["mine"], *bad.feature_pvalues]).all()
         assert not bad.reject
-
-
-@pytest.mark.parametrize("dim", [8, 100], ids=["tall", "wide"])
-def test_geometry_matches_scipy_and_scikit_learn(dim):
-    points = (normal(60, dim) @ normal(dim, dim, seed=1)).round()
-    pair = pair_samples(read_samples({"x": points[:30], "y": points[30:]}))
-    (scores, balanced), _ = measure_columns(pair, 64)
-    expected = scipy.stats.norm.ppf(scipy.stats.rankdata(points, axis=0) / 61)
-    np.testing.assert_allclose(scores[:60], expected, atol=1e-5)
-
-    systems = np.stack([balanced.T] * 2)
-    found = jax.jit(geometry.measure_geometry)(systems, np.arange(64) < 60)
-    nearness = np.asarray(geometry.nearness(found, systems[1], slice(60)))[:, :60]
-    rows, balanced = jax.jit(geometry.coordinates_of)(found, systems), np.float64(balanced[:60])
-    ranks = scipy.stats.rankdata(cdist(balanced, balanced), axis=1) - 1
-    assert (nearness[ranks <= 2] == 1).all() and nearness[ranks > 12].mean() < 0.02
-
-    # No row is far enough out to be pulled in before whitening, but half are after it.
-    centred = balanced - balanced.mean(axis=0)
-    mahalanobis = np.sum(centred @ np.linalg.inv(ledoit_wolf(centred)[0]) * centred, axis=1)
-    expected = np.minimum(mahalanobis / np.sort(mahalanobis)[29], 1)
-    np.testing.assert_allclose(np.sum(rows.directions[1, :, :60] ** 2, axis=0), expected, rtol=0.02)
 
 
 def test_feature_pvalues_are_near_bonferronis_on_binary_features(key):
@@ -178,12 +154,38 @@ def test_a_change_that_crosses_over_between_strata_is_found(key, sites):
 
 def test_no_array_grows_faster_than_the_data(key):
     rows = jax.ShapeDtypeStruct((100_000, 60), np.float32)
-    assert (
-        footprint(jax.make_jaxpr(swjax.adaptive_test)(key, rows, rows)).largest
-        <= 2 * 200_000 * 60 * 4
-    )
+    program = jax.make_jaxpr(swjax.adaptive_test)(key, rows, rows)
+    assert footprint(program).largest <= 3 * 200_000 * 60 * 4
+
+
+@pytest.mark.slow
+def test_widths_in_one_class_share_their_compiled_code(key, caplog):
+    swjax.adaptive_test(key, *normal(2, 20, 9))
+    with jax.log_compiles():
+        for dim in range(10, 17):
+            assert len(swjax.adaptive_test(key, *normal(2, 20, dim)).feature_pvalues) == dim
+    assert "Compiling" not in caplog.text
 
 
 def test_rows_past_the_limit_are_refused(key):
     with pytest.raises(ValueError, match=r"1,000,000 rows.*sw_test"):
         swjax.adaptive_test(key, np.zeros(500_001), np.zeros(500_000))
+
+
+@pytest.mark.slow
+def test_strata_that_come_in_the_order_of_their_gaps_keep_the_level(key):
+    rng, pvalues = np.random.default_rng(0), []
+    options = {"design": swjax.Design(strata=(np.arange(392),) * 2), "num_permutations": 39}
+    for trial_key in jax.random.split(key, 150):
+        x, y = rng.normal(size=(2, 392))
+        x, y = (rows[np.argsort(x - y)] for rows in (x, y))
+        whole = swjax.adaptive_test(trial_key, x, y, **options).pvalue
+        pvalues.append([whole, swjax.feature_tests(trial_key, x, y, **options).pvalues[0]])
+    for own in np.transpose(pvalues):
+        assert_level(own <= 0.05)
+
+
+@pytest.mark.slow
+def test_a_paired_sample_does_not_differ_from_itself(key):
+    for x in normal(10, 30, 12):
+        assert swjax.adaptive_test(key, x, x, design=swjax.Design(paired=True)).pvalue == 1

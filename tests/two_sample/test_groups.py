@@ -111,6 +111,7 @@ def test_a_design_by_name_keeps_the_level(key, field):
     assert_level(np.array(pvalues) <= 0.5, alpha=0.5, exact=True)
 
 
+@pytest.mark.slow
 def test_many_small_groups_add_up_as_in_an_anova(key):
     frame = table(2).assign(group=ROW // 5, a=lambda rows: rows.a + 2 * (ROW < 20))
     assert f_oneway(*frame.a[:60].to_numpy().reshape(-1, 5)).pvalue < 1e-4

@@ -2,14 +2,12 @@
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 
 import swjax
 from experiments.adaptive import joint
-from experiments.adaptive.tables import shipped, table
-from swjax.inputs import read_tables
-from swjax.two_sample.adaptive.relations import terms_of
-from swjax.two_sample.adaptive.screening import screen
+from experiments.adaptive.tables import shipped
 from tests.references import assert_level, normal
 
 
@@ -53,34 +51,19 @@ def test_the_change_is_found_and_named_in_any_order_of_columns(key, sample, view
     assert flipped.statistic == pytest.approx(float(result.statistic), rel=0.02)
 
 
-def screened(rows, n):
-    pair, features = read_tables({"x": rows[:n], "y": rows[n:]}).encode()
-    return screen(pair, features, len(rows))
-
-
-@pytest.mark.parametrize("size", [300, 5000])
-def test_screening_knows_neither_the_order_nor_the_samples(size):
+def test_a_lookup_that_breaks_and_gaps_that_follow_a_column_are_named(key):
     rng = np.random.default_rng(0)
-    rows = rng.choice(table("diamonds").to_numpy(), size)
-    first, second = screened(rows, 100)[1], screened(rng.permutation(rows), 250)[1]
-    jax.tree.map(np.testing.assert_array_equal, first, second)
-
-
-def test_a_related_pair_is_chosen_among_very_many_columns():
-    rows = normal(100, 1500)
-    rows[:, 1400] = rows[:, 30] + 0.2 * rows[:, 1400]
-    relations = screened(rows, 50)[1].relations
-    assert set(relations.columns[relations.pairs.columns[:, 0]]) == {30, 1400}
-
-
-def test_residuals_are_those_of_a_regression_on_the_other_columns():
-    rows = normal(2000, 3) @ np.triu(np.ones((3, 3)))
-    (scores, *_), found = screened(rows, 50)
-    model = found.relations.model
-    residuals = model[:, :-1] @ terms_of(scores.T) + model[:, -1:]
-    expected = rows @ np.linalg.inv(np.cov(rows.T))
-    assert (np.diag(np.corrcoef(residuals, expected.T), 3) > 0.99).all()
-    np.testing.assert_allclose(residuals.std(axis=1), 1, atol=0.05)
+    x, y = (pd.DataFrame(rows, columns=list("abcdefgh")) for rows in normal(2, 500, 8))
+    rates = rng.normal(size=100)
+    for rows in x, y:
+        rows["a"] = rng.integers(100, size=500)
+        rows["b"] = rates[rows.a]
+    broken = y.assign(b=np.r_[y.b[59::-1], y.b[60:]])
+    found = swjax.adaptive_test(key, x, broken, num_permutations=199).summary()
+    assert "Also changed: b, given a" in found or "Also changed: a, given b" in found
+    x, y = x.assign(c=x.c.mask(x.d > 1)), y.assign(c=y.c.mask(y.index < 80))
+    found = swjax.adaptive_test(key, x, y, num_permutations=199).summary()
+    assert "the gaps in c, given d" in found
 
 
 @pytest.mark.slow
@@ -91,8 +74,3 @@ def test_no_false_alarms_on_a_real_table_with_text_and_gaps(key):
         pvalues.append(swjax.adaptive_test(trial_key, rows[:90], rows[90:], num_permutations=19)[1])
     assert_level(np.array(pvalues) <= 0.05, exact=True)
     assert_level(np.array(pvalues) <= 0.5, alpha=0.5, exact=True)
-
-
-def test_whole_numbers_are_not_round_for_being_small():
-    counts = np.random.default_rng(0).poisson([[5]] * 60 + [[12]] * 60)
-    assert screened(counts, 60)[1].heaps.prior[0] == 0

@@ -4,7 +4,6 @@ The encoding depends on the pooled rows, but not on their order or their samples
 same for every split, and a permutation test of the encoded rows is exact.
 """
 
-import math
 from collections.abc import Hashable, Mapping
 from typing import NamedTuple, TypeAlias
 
@@ -16,6 +15,7 @@ from swjax.inputs.encoding.columns import Column, Kind
 from swjax.inputs.encoding.forms import Form
 from swjax.inputs.encoding.kinds import fit_form
 from swjax.inputs.encoding.requests import Request
+from swjax.inputs.pool import width_class
 from swjax.inputs.samples import Sample, join_samples
 from swjax.inputs.tables import entry_names
 from swjax.numerics import is_traced
@@ -95,7 +95,7 @@ class Encoder(NamedTuple):
 
         size, width = len(absent), sum(part.high.shape[1] for *_, part in parts)
         if gaps or codes:  # Columns of zeros let similar tables share their compiled code.
-            padding = _width_class(max(width, width - len(gaps) + _SPARE_COLUMNS)) - width
+            padding = width_class(max(width, width - len(gaps) + _SPARE_COLUMNS)) - width
             parts += [(-1, False, _exact("padding", np.zeros(size, bool)))] * padding
         owners, is_value, samples = zip(*parts, strict=True)
         widths = [sample.high.shape[1] for sample in samples]
@@ -132,9 +132,3 @@ def _exact(label: str, values: np.ndarray) -> Sample:
     """A column that swjax made, which has none of the user's rounding."""
     dtype = np.float32 if values.dtype == bool else np.float64
     return Sample(values.astype(dtype)[:, None], 0.0, np.zeros(1), (label,))
-
-
-def _width_class(width: int) -> int:
-    """16, 24, 32, 48, 64, 96 and so on."""
-    power = 2 ** max(4, math.ceil(math.log2(width)))
-    return power * 3 // 4 if 16 < width <= power * 3 // 4 else power

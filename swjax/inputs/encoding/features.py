@@ -48,6 +48,11 @@ class Features(NamedTuple):
         in_vector = np.array([kind == "vector" for kind in self.kinds])[self.owners]
         return np.where(self.is_value & in_vector, -2 - np.arange(len(self.owners)), self.owners)
 
+    def marks_gaps(self) -> np.ndarray:
+        """(D,) which columns say whether a feature is missing. It is the first that is no value."""
+        after_value = np.r_[True, self.is_value[:-1] | (np.diff(self.owners) != 0)]
+        return np.isin(self.owners, list(self.gaps)) & ~self.is_value & after_value
+
     def filled(self, columns: slice, size: int) -> np.ndarray:
         """(columns, N) where these columns hold a stand-in for a missing number."""
         owners, is_value = self.owners[columns], self.is_value[columns]

@@ -28,24 +28,33 @@ _FEW = 10
 _CALLED = {"category": "text"}
 
 
+class _TwoReadingsError(ValueError):
+    """Text reads two ways."""
+
+
 def fit_form(name: Hashable, columns: Mapping[str, Column], request: Request | None) -> Form:
     """The form for the column of this name in each sample, or an error if they share none."""
     # A column with nothing in it has whatever type its reader guessed.
     filled = {sample: column for sample, column in columns.items() if not column.is_blank()}
     try:
         return _fit_form(name, filled, request)
-    except ValueError:
-        _require_one_style(name, filled)
+    except ValueError as error:
+        if not (request and request.style):
+            _require_one_style(name, filled, isinstance(error, _TwoReadingsError))
         raise
 
 
-def _require_one_style(name: Hashable, columns: Mapping[str, Column]) -> None:
-    """Name the cause if each sample can be read alone, but in a style of its own."""
+def _require_one_style(name: Hashable, columns: Mapping[str, Column], ambiguous: bool) -> None:
+    """Name the cause if each sample can be read alone, but in a style of its own.
+
+    Where text is ``ambiguous``, ``kinds`` can settle it unless two samples need opposite styles.
+    """
     styles = {}
     for sample, column in columns.items():
         with suppress(ValueError):
             form = _infer_form(name, {sample: column}, insists=False)
-            styles[sample] = form.kind, form.style
+            if form.style or not ambiguous:
+                styles[sample] = form.kind, form.style
     if len({kind for kind, _ in styles.values()}) == 1 < len(set(styles.values())):
         held = (f"{repr(style) if style else 'plain'} in {s}" for s, (_, style) in styles.items())
         raise ValueError(
@@ -203,7 +212,7 @@ def _require_one_reading(
     for text, one, other in zip(spellings, *readings.values(), strict=True):
         if one != other:
             either = " or ".join(f"kinds={{{name!r}: {style!r}}}" for style in readings)
-            raise ValueError(
+            raise _TwoReadingsError(
                 f"Column {name!r} holds {text!r}, which reads two ways, and no other value settles "
                 f"which. Say so with {either}."
             )

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 from jax.typing import ArrayLike
 
-from swjax.inputs import Data, Kinds, as_result, on_host
+from swjax.inputs import Data, Kinds, as_result
 from swjax.numerics import standard_promotion
 from swjax.permutation.design import Design
 from swjax.permutation.engine import run
@@ -14,10 +14,10 @@ from swjax.permutation.ids import has_dependent_rows
 from swjax.permutation.plan import plan_test
 from swjax.report import Reported, Texts, describe
 from swjax.results import short_repr
+from swjax.two_sample.adaptive.columns import measure_columns
 from swjax.two_sample.adaptive.explain import explain_rows
 from swjax.two_sample.adaptive.own_views import check_views, look_through
 from swjax.two_sample.adaptive.parts import parts_of
-from swjax.two_sample.adaptive.screening import screen
 from swjax.two_sample.adaptive.statistic import Adaptive
 
 MAX_ROWS = 1_000_000
@@ -112,13 +112,12 @@ def adaptive_test(
         plan = plan._replace(valid=plan.valid & viewed.valid)
     pair, features, names = plan.pair, plan.features, tuple(views)
     statistic = Adaptive.for_pairs([pair, *own], plan.scheme, names)
-    outcome = run(plan, statistic, *screen(pair, features, plan.capacity, own))
+    outcome = run(plan, statistic, *measure_columns(pair, features, plan.capacity, own))
 
-    outcome = outcome._replace(state=on_host(outcome.state))
     report = describe(
         pair, features, pair.members(), "xy", has_dependent_rows(plan.design), plan.sizes
     )
-    parts, report = parts_of(outcome, outcome.state.known, features, report, names)
-    rows, telling = explain_rows(plan, statistic, outcome)
+    parts, report = parts_of(outcome, features, report, names)
+    rows, telling = explain_rows(plan, outcome)
     result = as_result(AdaptiveResult(**outcome.result._asdict(), **parts, **rows))
     return result.carrying(report._replace(alpha=plan.alpha, slice=telling))

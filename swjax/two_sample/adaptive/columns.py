@@ -1,84 +1,168 @@
-"""Each feature on a common scale. A plain call does this in float64, before any rounding."""
+"""The last step of the gate for the adaptive test: each column on common scales, and padded.
 
-from typing import Any, NamedTuple
+An eager call does this in float64, before any rounding. All that follows is one JAX program.
+"""
 
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import jax
 import numpy as np
 
-from swjax.inputs import Pair, pad_rows
+from swjax.inputs import Features, Pair, pad_rows, width_class
 from swjax.inputs.rounding import without_noise
-from swjax.numerics import default_float, is_traced, namespace, numpy_or_jit
+from swjax.numerics import Array, default_float, is_traced, namespace, numpy_or_jit
 from swjax.sorting import normal_scores, sort_with_order, tie_groups, unsort
+from swjax.two_sample.adaptive.heaps import count_repeats, find_round_values
 
 _TRIMMED = 0.04  # the share of each tail that cannot move a feature's centre or scale
 _FARTHEST = 1e9  # in spreads; it keeps sums of squares finite
 _BLOCK_VALUES = 2**18
 
 
-class Columns(NamedTuple):
-    """Two (N, d) forms of the features, which are zero in the rows that take no part.
+class Values(NamedTuple):
+    """Forms of the columns, which are zero in the rows that take no part.
 
     Attributes:
         scores: Ranks as normal quantiles.
         balanced: Centred, and divided by a spread.
+        repeats, is_round: As ``count_repeats`` and ``find_round_values`` give them.
     """
 
-    scores: Any
-    balanced: Any
+    scores: Array
+    balanced: Array
+    repeats: Array
+    is_round: Array
 
 
-def measure_columns(pair: Pair, capacity: int) -> tuple[Columns, Any]:
-    """The columns, padded to ``capacity`` rows, and their spreads as shares of the largest."""
-    traced, (size, dim) = is_traced(pair.rows), pair.rows.shape
-    step = dim if traced else max(1, _BLOCK_VALUES // size)
-    parts = []
-    for block in (slice(start, start + step) for start in range(0, dim, step)):
-        values = pair.rows[:, block].T
-        *forms, spread = _measure(
-            values, pair.real, pair.offset[block, None], pair.eps[block, None]
-        )
-        parts.append([*(pad_rows(form.T, capacity, default_float()).T for form in forms), spread])
+class Columns(NamedTuple):
+    """What is known of each column. Padding has no weight.
+
+    Attributes:
+        units: What turns a balanced column into a raw one, as a share of the largest.
+        origin: The balanced value from which its logarithm is taken.
+        distinct: How many values it has.
+        rounding: The squared z-score of its round values.
+        weights: They give each feature the same total, and sum to 1. So do an own view's.
+        families: Columns that share one, as a category's do, are related trivially.
+        is_gap: Whether it marks the rows in which its feature is missing.
+    """
+
+    units: Array
+    origin: Array
+    distinct: Array
+    rounding: Array
+    weights: Array = None
+    families: Array = None
+    is_gap: Array = None
+
+
+def measure_columns(
+    pair: Pair, features: Features, capacity: int, own: Sequence[Pair] = ()
+) -> tuple[Values, Columns]:
+    """(capacity, D) values and their columns: the features', and then those of each own view."""
+    roles = features.shares(), features.families(), features.marks_gaps()
+    parts = [_measure_padded(pair, capacity, *roles)]
+    for viewed in own:
+        dim = viewed.rows.shape[1]
+        roles = np.full(dim, 1 / dim), np.arange(dim), np.zeros(dim, bool)
+        parts.append(_measure_padded(viewed, capacity, *roles))
     xp = namespace(parts)
-    scores, balanced, spreads = (xp.concatenate(part) for part in zip(*parts, strict=True))
-    shares = spreads[:, 0] / xp.where(spreads.max() > 0, spreads.max(), 1)
-    return Columns(scores.T, balanced.T), shares.astype(default_float())
+    values, columns = jax.tree.map(lambda *own: xp.concatenate(own), *parts) if own else parts[0]
+    return jax.tree.map(xp.transpose, values), columns
+
+
+def score_columns(pair: Pair, capacity: int) -> Array:
+    """The (capacity, d) normal scores alone."""
+    return _by_blocks(_scores, pair, capacity, pair.rows.shape[1]).T
+
+
+def _measure_padded(
+    pair: Pair, capacity: int, weights: np.ndarray, families: np.ndarray, is_gap: np.ndarray
+) -> tuple[Values, Columns]:
+    width = width_class(len(weights))
+    values, columns = _by_blocks(_measure, pair, capacity, width)
+    units = columns.units / namespace(columns).where(columns.units.any(), columns.units.max(), 1)
+    columns = columns._replace(units=units, weights=pad_rows(weights, width))
+    columns = jax.tree.map(lambda array: array.astype(default_float()), columns)
+    families, is_gap = pad_rows(families, width, np.int32), pad_rows(is_gap, width)
+    return values, columns._replace(families=families, is_gap=is_gap)
+
+
+def _by_blocks(measure: Callable, pair: Pair, capacity: int, width: int) -> Array:
+    """Its (width, capacity) and (width,) results. NumPy is fastest on blocks that fit the cache."""
+    size, dim = pair.rows.shape
+    step = dim if is_traced(pair.rows) else max(1, _BLOCK_VALUES // size)
+    parts = [
+        measure(pair.rows[:, own].T, pair.real, pair.offset[own, None], pair.eps[own, None])
+        for own in (slice(start, start + step) for start in range(0, dim, step))
+    ]
+    xp = namespace(parts)
+
+    def joined(*blocks: Array) -> Array:
+        return xp.pad(
+            xp.concatenate(blocks), [(0, width - dim), (0, capacity - size)][: blocks[0].ndim]
+        )
+
+    return jax.tree.map(joined, *parts)
+
+
+def _in_order(values: Array, real: Array, offset: Array, eps: Array) -> tuple[Array, Array]:
+    xp = namespace(values)
+    ordered, order = sort_with_order(xp.where(real, values, xp.inf))
+    if xp is not np:  # The gate has done this for concrete data.
+        merged = without_noise(ordered + offset, eps)
+        ordered = xp.where(merged == ordered + offset, ordered, merged - offset)
+    return ordered, order
 
 
 @numpy_or_jit()
-def _measure(values: Any, real: Any, offset: Any, eps: Any) -> tuple[Any, Any, Any]:
+def _scores(values: Array, real: Array, offset: Array, eps: Array) -> Array:
+    return normal_scores(*_in_order(values, real, offset, eps)).astype(default_float())
+
+
+@numpy_or_jit()
+def _measure(values: Array, real: Array, offset: Array, eps: Array) -> tuple[Values, Columns]:
     xp, count = namespace(values), real.sum(dtype=np.int32)
-    ordered, order = sort_with_order(xp.where(real, values, xp.inf))
-    if xp is not np:  # the gate has done this for concrete data
-        merged = without_noise(ordered + offset, eps)
-        ordered = xp.where(merged == ordered + offset, ordered, merged - offset)
+    ordered, order = _in_order(values, real, offset, eps)
     scores, inside = normal_scores(ordered, order), xp.arange(len(real)) < count
-    # Quarters cannot overflow when they are subtracted.
-    ordered = _close_chasms(xp.minimum(ordered, ordered[:, count - 1, None]) / 4)
-    centre, spread = _centre_and_spread(ordered, inside, count)
-    with np.errstate(over="ignore"):
-        balanced = xp.clip(
-            (ordered - centre) / xp.where(spread > 0, spread, 1), -_FARTHEST, _FARTHEST
-        )
-    return scores, unsort(xp.where(inside, balanced, 0), order), spread
+    repeats, distinct = count_repeats(ordered, count)
+    ordered = xp.minimum(ordered, ordered[:, count - 1, None])
+    lowest = (ordered[:, :1] + offset) / 4
+    with np.errstate(over="ignore", invalid="ignore"):
+        is_round, rounding = find_round_values(ordered + offset, count)
+        # Quarters cannot overflow when they are subtracted.
+        ordered = _narrow_wide_gaps(ordered / 4)
+        centre, spread = _centre_and_spread(ordered, inside, count)
+        unit = xp.where(spread > 0, spread, 1)
+        balanced = xp.clip((ordered - centre) / unit, -_FARTHEST, _FARTHEST)
+        # A positive column's logarithm is taken from zero, which makes a product a sum.
+        origin = balanced[:, :1] - xp.where(lowest > 0, (lowest / unit).clip(1e-5, 100), 0.05)
+
+    forms = balanced.astype(default_float()), repeats.astype(np.float16), is_round
+    balanced, repeats, is_round = (unsort(form * inside, order) for form in forms)
+    by_column = Columns(spread[:, 0], origin[:, 0], distinct, rounding)
+    return Values(scores.astype(default_float()), balanced, repeats, is_round), by_column
 
 
-def _close_chasms(ordered: Any) -> Any:
+def _narrow_wide_gaps(ordered: Array) -> Array:
     """Narrow the gaps that dwarf everything else in a column, as those beside a fill value do.
 
     The values stay in order and apart, but the detail on either side of a gap keeps its weight.
     """
     xp = namespace(ordered)
     gaps, span = xp.diff(ordered, prepend=ordered[:, :1]), ordered[:, -1:] - ordered[:, :1]
-    chasms = gaps > span / 100
-    rest = xp.where(chasms, 0, gaps).sum(axis=1, keepdims=True)
+    wide = gaps > span / 100
+    rest = xp.where(wide, 0, gaps).sum(axis=1, keepdims=True)
     dwarfed = (rest > 0) & (rest < span / 1000)
     if xp is np and not dwarfed.any():
         return ordered
-    closed = xp.cumsum(xp.where(chasms, rest, gaps), axis=1)
+    closed = xp.cumsum(xp.where(wide, rest, gaps), axis=1)
     # A parallel sum need not give equal values one result.
     return xp.where(dwarfed, xp.take_along_axis(closed, tie_groups(ordered)[0], axis=1), ordered)
 
 
-def _centre_and_spread(ordered: Any, inside: Any, count: Any) -> tuple[Any, Any]:
+def _centre_and_spread(ordered: Array, inside: Array, count: Array) -> tuple[Array, Array]:
     """The spread is the deviation weighted by its own size, so all 0/1 features get one scale,
     where a standard deviation would blow up the rare ones."""
     xp, cut = namespace(ordered), count // round(1 / _TRIMMED)

@@ -13,8 +13,6 @@ from swjax.two_sample.adaptive.evidence import score_of_sums
 _SETS = 8
 SLICES = 2 * _SETS
 """How many slices a column gains: its level and its spread in each set."""
-WEIGHTS = 0.2, 0.05
-"""How likely those two changes are, beside shapes whose weights sum to 1."""
 
 
 def within_strata(values: jax.Array, pooled: Shuffled) -> jax.Array:
@@ -30,11 +28,13 @@ def stratum_sizes(pooled: Shuffled) -> jax.Array:
 
 def stratum_signs(pooled: Shuffled) -> jax.Array:
     """(sets, N) ±1 in the set that a row's stratum is in, and 0 in the others."""
-    # Strata that hold one sample add nothing, so they are dealt last.
-    mixed = (pooled.share > 0) & (pooled.share < 1)
-    number = pooled.stratum + len(mixed) * ~mixed
-    used = jnp.zeros(2 * len(mixed), np.int32).at[number].max(pooled.real.astype(np.int32))
-    turn, place = jnp.divmod(jnp.cumsum(used)[number] - 1, _SETS)
+    # A stratum's own number follows the order of x's rows, which may follow their values. So the
+    # strata are dealt as they come up among the shuffled rows.
+    row = jnp.arange(len(pooled.real), dtype=np.int32)
+    mixed = pooled.real & (pooled.share > 0) & (pooled.share < 1)
+    first = jax.ops.segment_min(jnp.where(mixed, row, row[-1]), pooled.stratum, len(row))
+    first = first[pooled.stratum]
+    turn, place = jnp.divmod(jnp.cumsum(first == row)[first] - 1, _SETS)
     # Irregular signs keep strata that share a set from cancelling by any simple pattern.
     odd = jax.lax.population_count((turn * (place + 3)).astype(np.uint32) * np.uint32(0x9E3779B9))
     return (place == jnp.arange(_SETS)[:, None]) * (1 - 2 * (odd & 1).astype(np.int8))
@@ -46,10 +46,10 @@ def crossover_slices(within: jax.Array, signs: jax.Array) -> jax.Array:
     return both.reshape(SLICES, *within.shape)
 
 
-def crossover_scores(squares: jax.Array) -> jax.Array:
-    """(2, columns, splits) z-scores from those slices' squared ones, which the pilot leads."""
+def crossover_squares(squares: jax.Array) -> jax.Array:
+    """(2, columns, splits) squared z-scores from those slices' own, which the pilot leads."""
     sums = squares.reshape(2, _SETS, -1, squares.shape[-1]).sum(axis=1)
-    return jax.vmap(score_of_sums)(sums)
+    return jnp.maximum(jax.vmap(score_of_sums)(sums), 0) ** 2
 
 
 def _total(values: jax.Array, pooled: Shuffled) -> jax.Array:

@@ -1,37 +1,27 @@
-"""Values that heap up: rounded ones, defaults, caps and copies. Ranks hardly show them."""
+"""Values that heap up in a column: rounded ones, defaults, caps and copies.
 
-from typing import Any, NamedTuple
+Ranks hardly show them, and only the user's own digits can, so they are marked with the columns.
+"""
 
 import numpy as np
 
-from swjax.numerics import namespace, numpy_or_jit
-from swjax.sorting import sort_with_order, tie_groups, top_places, unsort
-from swjax.two_sample.adaptive.relations import prior_of
+from swjax.numerics import Array, namespace
+from swjax.sorting import tie_groups
 
-_COLUMNS = 8  # of each kind
-_DECADES = 7
+_DECADES, _SAMPLE_ROWS = 7, 2048
 # At float32's precision, so that traced data and a column's stored type change nothing.
 _TOLERANCE = 2 * float(np.finfo(np.float32).eps)
 
 
-class Heaps(NamedTuple):
-    """The columns to look at for round values, and then as many for repeated ones.
+def find_round_values(ordered: Array, count: Array) -> tuple[Array, Array]:
+    """Which of a column's first ``count`` sorted values are round, and its squared z-score for it.
 
-    Attributes:
-        steps: (k, 1) the power of ten whose multiples are round.
+    A column's round values are the multiples of the power of ten that has most beyond chance.
     """
-
-    columns: Any
-    prior: Any
-    steps: Any
-
-
-@numpy_or_jit()
-def find_heaps(values: Any, scores: Any, real: Any) -> Heaps:
-    """From the (d, rows) values, in the user's units, and normal scores of the reference rows."""
-    xp, count = namespace(values, scores, real), real.sum()
+    xp, size = namespace(ordered, count), min(ordered.shape[1], _SAMPLE_ROWS)
+    places = ((xp.arange(size) + 0.5) * xp.maximum(count / size, 1)).astype(np.int32)
     # Zero is a multiple of everything, so it shows no rounding.
-    sizes = abs(values) * real
+    sizes = xp.where(places < count, abs(ordered[:, xp.minimum(places, count - 1)]), 0)
     counted = (sizes > 0).sum(axis=1)
     typical = xp.log10(xp.where(sizes > 0, sizes, 1)).sum(axis=1) / xp.maximum(counted, 1)
     steps = 10.0 ** (xp.floor(typical.clip(-25, 25)) - np.arange(_DECADES)[:, None])
@@ -40,44 +30,20 @@ def find_heaps(values: Any, scores: Any, real: Any) -> Heaps:
     found, expected = multiples[:-1], multiples[1:] / 10 + chance[:-1] + 0.5
     salience = 2 * (found * xp.log(xp.maximum(found / expected, 1)) - (found - expected).clip(0))
     salience = xp.where(found < counted, salience, 0)
-    rounded, decade = top_places(salience.max(axis=0), _COLUMNS), salience.argmax(axis=0)
-    # Chance must give no weight at all, or a change of units would move the p-value.
-    round_prior = prior_of(salience.max(axis=0)[rounded] - 10, 1, 2)
-
-    excess = (_excess_repeats(scores, real) ** 2).sum(axis=1)
-    repeated = top_places(excess, _COLUMNS)
-    excess = excess[repeated].clip(max=0.05 * count) / count
-    prior = xp.concatenate([round_prior, excess / (excess.sum() + 0.02)])
-    return Heaps(xp.concatenate([rounded, repeated]), prior, steps[decade[rounded], rounded, None])
+    step = xp.take_along_axis(steps, salience.argmax(axis=0)[None], axis=0).T
+    return _multiples(abs(ordered), step)[0], salience.max(axis=0)
 
 
-@numpy_or_jit()
-def heap_slices(heaps: Heaps, values: Any, scores: Any, real: Any) -> Any:
-    """(2k, N) from the chosen columns' values and normal scores in all rows."""
-    half = len(heaps.steps)
-    is_round = _multiples(abs(values[:half]), heaps.steps)[0] & real
-    repeats = _excess_repeats(scores[half:], real)
-    return namespace(is_round, repeats).concatenate([is_round, repeats], dtype=scores.dtype)
+def count_repeats(ordered: Array, count: Array) -> tuple[Array, Array]:
+    """For sorted columns, the log of how often each value occurs, and how many values each has."""
+    xp, (first, last) = namespace(ordered, count), tie_groups(ordered)
+    position = xp.arange(ordered.shape[1])
+    distinct = ((first == position) & (position < count)).sum(axis=1)
+    return xp.log((last - first + 1).astype(np.float32)), distinct
 
 
-def _multiples(sizes: Any, steps: Any) -> tuple[Any, Any]:
+def _multiples(sizes: Array, steps: Array) -> tuple[Array, Array]:
     """Whether each is a multiple of the step, and the chance that any number would pass as one."""
     ratios = sizes / steps
     allowed = (_TOLERANCE * ratios).clip(max=0.501)
     return abs(ratios - ratios.round()) < allowed, 2 * allowed
-
-
-def _excess_repeats(scores: Any, real: Any) -> Any:
-    """The log of how much more often each value occurs than the next ones below and above it."""
-    xp, last_real = namespace(scores, real), real.sum() - 1
-    ordered, order = sort_with_order(xp.where(real, scores, xp.inf))
-    first, last = tie_groups(ordered)
-    counts = last - first + 1
-    beside = (
-        xp.where(first > 0, first - 1, last + 1).clip(0, last_real),
-        xp.where(last < last_real, last + 1, first - 1).clip(0, last_real),
-    )
-    usual = xp.maximum(*(xp.take_along_axis(counts, place, axis=1) for place in beside))
-    # Among a few levels, each is far from the next and their counts need not be alike.
-    many = ((first == xp.arange(len(real))) & (first <= last_real)).sum(axis=1, keepdims=True) > 10
-    return unsort(xp.log(xp.maximum(counts / usual, 1)) * many, order) * real

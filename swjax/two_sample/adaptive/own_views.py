@@ -7,7 +7,7 @@ from swjax.inputs import Pair, on_host, pad_rows, pair_samples, read_samples
 from swjax.numerics import namespace
 from swjax.permutation.batches import shuffle_order
 from swjax.permutation.plan import Plan
-from swjax.two_sample.adaptive.views import NAMES
+from swjax.two_sample.adaptive.mixture import NAMES
 
 
 def check_views(views: Any) -> Mapping[str, Callable]:

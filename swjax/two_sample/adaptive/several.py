@@ -16,9 +16,10 @@ from swjax.permutation.layout import Layout
 from swjax.permutation.statistic import Evaluation, Shuffled, SummedStatistic
 from swjax.randomness import Purpose, private_key
 from swjax.two_sample.adaptive.evidence import PILOT, TIE, evidence_of_sums
-from swjax.two_sample.adaptive.state import State, in_chunks
+from swjax.two_sample.adaptive.mixture import NAMES
+from swjax.two_sample.adaptive.pool import in_chunks
+from swjax.two_sample.adaptive.state import State
 from swjax.two_sample.adaptive.statistic import Adaptive
-from swjax.two_sample.adaptive.views import NAMES
 
 _CHANCES = np.array([0.1, 0.6], np.float32)[:, None, None]  # that a group differs: few do, or most
 _BETWEEN = 30
@@ -57,8 +58,8 @@ class AgainstTheRest(SummedStatistic):
     pilot = PILOT
 
     def prepare(self, key: jax.Array, pooled: Shuffled, settings: Any) -> _State:
-        screened, layout, of_unit = settings
-        rows = self.adaptive.prepare(key, pooled, screened)
+        columns, layout, of_unit = settings
+        rows = self.adaptive.prepare(key, pooled, columns)
         return _State(rows, private_key(key, Purpose.GROUPS), layout, of_unit)
 
     def num_pieces(self, state: _State) -> jax.Array:
@@ -67,18 +68,18 @@ class AgainstTheRest(SummedStatistic):
 
     def empty_sums(self, state: _State, labels: Labels) -> tuple[jax.Array, _Totals]:
         shuffled = shuffle_groups(state.key, state.layout, state.of_unit, labels.numbers)
-        found = jax.eval_shape(self.adaptive.evaluate, state.rows, labels)
+        found = jax.eval_shape(self._against_the_rest, state.rows, labels)[0]
         zeros = partial(jnp.zeros, dtype=found.values.dtype)
         return shuffled, _Totals(
             logs=zeros((len(_CHANCES), len(NAMES), len(found.values))),
             weights=zeros((len(NAMES), 1)),
-            between=zeros((len(state.rows.known.relations.columns), len(labels.numbers))),
+            between=zeros((len(state.rows.paired), len(labels.numbers))),
             found=jax.tree.map(jnp.zeros_like, found),
         )
 
     def add(self, state: _State, labels: Labels, sums: Any, start: Any, stop: Any) -> Any:
         (shuffled, totals), (stratum, _, units) = sums, state.layout.strata()
-        columns, adaptive = _columns(state.rows)[:, : len(labels.real)], self.adaptive
+        columns = _columns(state.rows)[:, : len(labels.real)]
 
         def add_group(group: jax.Array, totals: _Totals) -> _Totals:
             own = labels._replace(words=pack(shuffled == group))
@@ -89,11 +90,7 @@ class AgainstTheRest(SummedStatistic):
             share = share.astype(columns.dtype)
             rows = state.rows._replace(share=in_chunks(share))
 
-            sums = adaptive.add(
-                rows, own, adaptive.empty_sums(rows, own), 0, adaptive.num_pieces(rows)
-            )
-            found, evidence, weights = adaptive.weigh(rows, own, sums)
-            weights = weights[:, None] + 1e-9
+            found, evidence, weights = self._against_the_rest(rows, own)
             gaps = matmul(columns, own.in_x() - share[:, None])
             return _Totals(
                 logs=totals.logs + jnp.log1p(_CHANCES * (evidence / weights - 1)),
@@ -107,11 +104,23 @@ class AgainstTheRest(SummedStatistic):
     def finish(self, state: _State, labels: Labels, sums: Any) -> Evaluation:
         logs, weights, between, found = sums[1]
         # Small groups show little one by one, but may all differ in one column, as in an ANOVA.
-        prior = state.rows.column_prior.ravel()[state.rows.known.relations.columns]
+        prior = state.rows.columns.weights.ravel()[state.rows.paired]
         of_columns = _BETWEEN * matmul(prior, evidence_of_sums(between)) * (state.of_unit.max() > 1)
         values = jax.nn.logsumexp(logs + jnp.log(weights), axis=(0, 1))
         values = jnp.logaddexp(values, jnp.log(of_columns))
         return found._replace(values=values, error=TIE * (0.1 + abs(values[0]) / 100))
+
+    def _against_the_rest(
+        self, rows: State, labels: Labels
+    ) -> tuple[Evaluation, jax.Array, jax.Array]:
+        """One group's statistic, and by name its weighted evidence and the weights."""
+        adaptive = self.adaptive
+        sums = adaptive.empty_sums(rows, labels)
+        sums = adaptive.add(rows, labels, sums, 0, adaptive.num_pieces(rows))
+        weighed = adaptive.weigh(rows, labels, sums)
+        weights = weighed.weights[..., None]
+        by_name = adaptive.by_name(weights * weighed.evidence), adaptive.by_name(weights) + 1e-9
+        return adaptive.conclude(rows, sums, weighed), *by_name
 
     def nanoseconds(self, size: int) -> float:
         return math.inf  # one group at a time, however many there are
@@ -124,9 +133,9 @@ class AgainstTheRest(SummedStatistic):
 
 
 def _columns(rows: State) -> jax.Array:
-    """The screened columns, centred."""
-    columns = rows.shifted[rows.known.relations.columns]
-    return (columns - columns.mean(axis=1, where=rows.real, keepdims=True)) * rows.real
+    """The paired columns, centred."""
+    columns = rows.shifted[rows.paired]
+    return (columns - columns.mean(axis=1, where=rows.mask, keepdims=True)) * rows.mask
 
 
 def _join(total: Evaluation, found: Evaluation) -> Evaluation:

@@ -1,25 +1,38 @@
-"""Ten functions of a standardised slice, whose means show how its distribution has changed."""
+"""Twelve functions of normal scores, whose means show how a distribution has changed."""
 
-from typing import Any
-
+import jax
+import jax.numpy as jnp
 import numpy as np
 
-from swjax.numerics import namespace
-
-# Location and spread; four ever faster waves, for skew and modes; and two steps in each tail.
-SHAPE_WEIGHTS = np.array([18, 8, 13, 11, 9, 7, 11, 11, 11, 11]) / 110
-"""How likely each change is in one column alone. The views of location see its shifts too."""
-LINE_WEIGHTS = np.array([55, 15, 4, 3, 2, 1, 5, 5, 5, 5]) / 100
-"""The same for a line such as a radius, whose shift no other view sees."""
+KINDS = "shift", "spread", "waves", "tails"
+_KIND = np.repeat(np.arange(len(KINDS)), [1, 1, 6, 4])
+SHARES = (np.arange(len(KINDS))[:, None] == _KIND) / np.bincount(_KIND)[:, None]
+"""(kinds, shapes) weights that sum to 1 over the shapes of each kind."""
 
 
-def shapes(z: Any) -> Any:
-    """(shapes, slices, rows) from (slices, rows) values."""
-    # Chebyshev polynomials of this bounded function are nearly cosines of the ranks.
-    xp = namespace(z)
-    u = z / xp.sqrt(0.9 * z * z + 1.08)
-    waves = [u, 2 * u * u - 1]
-    for _ in range(4):
-        waves.append(2 * u * waves[-1] - waves[-2])
-    steps = (xp.clip(0.5 + 3 * (side * z - cut), 0, 1) for cut in (1.3, 2) for side in (1, -1))
-    return xp.stack([z, z * z - 1, *waves[2:], *steps])
+# For each shape: a wave's cycles and phase, and a step's side and place.
+_CYCLES, _PHASES, _SIDES, _CUTS = np.array(
+    [
+        [0, 0, 1, 1, 2, 2, 3, 3, 0, 0, 0, 0],
+        [0, 0, 0, 0.25, 0, 0.25, 0, 0.25, 0, 0, 0, 0],
+        [0, 0, 0, 0, 0, 0, 0, 0, 1, -1, 1, -1],
+        [0, 0, 0, 0, 0, 0, 0, 0, 1.3, 1.3, 2, 2],
+    ],
+    np.float32,
+)[..., None, None]
+
+
+def shapes(z: jax.Array, count: int = len(_KIND)) -> jax.Array:
+    """The first ``count`` (shapes, lines, rows), from (lines, rows) normal scores.
+
+    The waves are the first three harmonics of the ranks, for skew and modes. Each tail has two
+    steps, near its last tenth and its last fiftieth. One expression makes all, to compile as one.
+    """
+    turns = _CYCLES[:count] / 2 * jax.lax.erf(z * 0.5**0.5) + _PHASES[:count]
+    turns -= jnp.floor(turns + 0.5)
+    waves = 8 * turns * (1 - 2 * abs(turns))  # Two parabolas are within 6% of a sine, and faster.
+    steps = jnp.clip(0.5 + 3 * (_SIDES[:count] * z - _CUTS[:count]), 0, 1)
+    kind = _KIND[:count, None, None]
+    return jnp.where(
+        kind < 2, jnp.where(kind == 0, z, z * z - 1), jnp.where(kind == 2, waves, steps)
+    )

@@ -10,13 +10,16 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from scipy.linalg import block_diag
 
-from swjax.inputs import Pair
+from swjax.inputs import Pair, width_class
 from swjax.labels import Labels
 from swjax.numerics import matmul
 from swjax.permutation.plan import Scheme
 from swjax.permutation.statistic import Evaluation, Shuffled, SummedStatistic
 from swjax.two_sample.adaptive import crossovers
+from swjax.two_sample.adaptive.columns import Columns
+from swjax.two_sample.adaptive.details import Details, Weighed, find_relations, telling_lines
 from swjax.two_sample.adaptive.evidence import (
     FOLDS,
     PILOT,
@@ -24,23 +27,25 @@ from swjax.two_sample.adaptive.evidence import (
     Gaps,
     Sums,
     evidence_of,
-    evidence_of_excess,
     evidence_of_sums,
     label_columns,
     measure_gaps,
 )
 from swjax.two_sample.adaptive.flags import COUNTED_FROM
-from swjax.two_sample.adaptive.screening import Screened
-from swjax.two_sample.adaptive.shapes import SHAPE_WEIGHTS, shapes
-from swjax.two_sample.adaptive.state import BLOCK_COLUMNS, CHUNK_ROWS, State, arrange, in_chunks
-from swjax.two_sample.adaptive.views import (
-    JOINT,
+from swjax.two_sample.adaptive.mixture import (
+    COLUMN_VIEWS,
     NAMES,
-    all_priors,
-    all_slices,
+    are_dense,
+    context_of,
     names_of_views,
     weights_of_views,
 )
+from swjax.two_sample.adaptive.pool import CHUNK_ROWS, chunk_of, in_chunks
+from swjax.two_sample.adaptive.shapes import SHARES, shapes
+from swjax.two_sample.adaptive.state import BLOCK_COLUMNS, State, arrange
+
+# (views, shapes) for a column, whose last two shapes are its crossovers.
+_SHARES = block_diag(SHARES, np.eye(2))[[0, 1, 2, 3, 4, 5, 0, 1]]
 
 
 class _Totals(NamedTuple):
@@ -54,41 +59,12 @@ class _Totals(NamedTuple):
     observed: jax.Array
 
 
-@jax.tree_util.register_static
-class Starts(tuple[int, ...]):
-    """Places that stay Python's integers when they pass through ``jit``."""
-
-
-class Details(NamedTuple):
-    """What the observed split shows.
-
-    Attributes:
-        starts: Where each joint view's slices start among them all.
-        folds: (slices, folds) its gaps on those slices, weighted as "many" weighs them.
-        by_slice, squares: Each slice's own evidence times its prior, and its squared z-score.
-        by_view: (2, views) that for a few slices of each view, and for many.
-        by_name: That for each name, on the scale of the statistic.
-        by_column: A z-score for each feature, then for each column of the user's views.
-    """
-
-    starts: Starts
-    folds: jax.Array
-    by_slice: jax.Array
-    squares: jax.Array
-    by_view: jax.Array
-    by_name: jax.Array
-    by_column: jax.Array
-
-    def of_view(self, index: int) -> slice:
-        return slice(*self.starts[index : index + 2])
-
-
 @dataclass(frozen=True)
 class Adaptive(SummedStatistic):
     """The log of one plus the weighted sum of the views' evidence.
 
     Attributes:
-        widths: The number of features, and then of each own view's columns.
+        widths: The padded number of the features' columns, and then of each own view's.
         own: The names of the user's views.
         stratified, crossing, free: As in ``Scheme``.
     """
@@ -103,15 +79,15 @@ class Adaptive(SummedStatistic):
     @classmethod
     def for_pairs(cls, pairs: list[Pair], scheme: Scheme, own: tuple[str, ...] = ()) -> "Adaptive":
         """For the features, and then for what each of the user's views made of them."""
-        widths = tuple(pair.rows.shape[1] for pair in pairs)
+        widths = tuple(width_class(pair.rows.shape[1]) for pair in pairs)
         return cls(widths, own, scheme.stratified, scheme.crossing, scheme.free)
 
     @property
     def slices_of_column(self) -> int:
-        return len(SHAPE_WEIGHTS) + self.crossing * crossovers.SLICES
+        return SHARES.shape[1] + self.crossing * crossovers.SLICES
 
-    def prepare(self, key: jax.Array, pooled: Shuffled, screened: Screened) -> State:
-        return arrange(pooled, screened, self.stratified, self.crossing)
+    def prepare(self, key: jax.Array, pooled: Shuffled, columns: Columns) -> State:
+        return arrange(pooled, columns, self.widths[0], self.stratified, self.crossing)
 
     def num_pieces(self, state: State) -> int:
         """A piece is one chunk of rows, for the joint views or for one block of columns."""
@@ -125,9 +101,9 @@ class Adaptive(SummedStatistic):
             return Sums(zeros((slices, splits + FOLDS + 1)), zeros((3, slices)))
 
         return _Totals(
-            joint=empty(len(state.members())),
+            joint=empty(len(state.stack.lines)),
             block=empty(self.slices_of_column * columns),
-            pooled=zeros((blocks, 2, len(self.widths), splits)),
+            pooled=zeros((blocks, len(self.widths) * len(COLUMN_VIEWS), 2 * splits - PILOT + 1)),
             largest=zeros((blocks, splits)),
             counts=zeros((blocks, splits)),
             observed=zeros((blocks, columns)),
@@ -139,29 +115,24 @@ class Adaptive(SummedStatistic):
 
         def add_chunks(sums: Sums, slices_of: Any, first_piece: Any) -> Sums:
             def add_chunk(chunk: Any, sums: Sums) -> Sums:
-                by_row = unit, state.real, state.share, state.fold
-                own_unit, real, share, fold = (state.chunk_of(a, chunk) for a in by_row)
+                by_row = unit, state.mask, state.share, state.fold
+                own_unit, real, share, fold = chunk_of(by_row, chunk)
                 in_x = labels._replace(unit=own_unit, real=real).in_x()
                 return sums.plus(slices_of(chunk), label_columns(in_x, share, fold, real))
 
             if isinstance(start, int) and chunks == 1:  # all at once, so no loop is needed
                 return add_chunk(np.int32(0), sums)
-            filled = (state.real.sum(dtype=np.int32) + size - 1) // size
+            filled = (state.mask.sum(dtype=np.int32) + size - 1) // size
             low, high = (jnp.clip(end - first_piece, 0, filled) for end in (start, stop))
             return jax.lax.fori_loop(low, high, add_chunk, sums)
 
-        def joint(chunk: jax.Array) -> jax.Array:
-            return all_slices(state.rows(chunk))
-
-        def add_block(block: jax.Array, totals: _Totals) -> _Totals:
+        def add_block(block: Any, totals: _Totals) -> _Totals:
             def of_columns(chunk: jax.Array) -> jax.Array:
-                slices = shapes(state.chunk_of(state.scores[block], chunk))
+                slices = shapes(chunk_of(state.scores[block], chunk))
                 if state.shifts is not None:
-                    slices = slices.at[0].set(state.chunk_of(state.shifts[block], chunk))
+                    slices = slices.at[0].set(chunk_of(state.shifts[block], chunk))
                 if state.signs is not None:
-                    crossed = crossovers.crossover_slices(
-                        slices[0], state.chunk_of(state.signs, chunk)
-                    )
+                    crossed = crossovers.crossover_slices(slices[0], chunk_of(state.signs, chunk))
                     slices = jnp.concatenate([slices, crossed])
                 return slices.reshape(-1, size)
 
@@ -173,48 +144,57 @@ class Adaptive(SummedStatistic):
             stored = (a.at[block].set(b) for a, b in zip(totals[2:], results, strict=True))
             return _Totals(totals.joint, so_far, *stored)
 
-        sums = sums._replace(joint=add_chunks(sums.joint, joint, 0))
+        sums = sums._replace(joint=add_chunks(sums.joint, state.slices, 0))
+        if isinstance(start, int) and len(state.scores) == 1:
+            return add_block(0, sums)
         first_block = (start // chunks - 1) * (start >= chunks)
         return jax.lax.fori_loop(first_block, (stop - 1) // chunks, add_block, sums)
 
     def finish(self, state: State, labels: Labels, sums: _Totals) -> Evaluation:
-        return self.weigh(state, labels, sums)[0]
+        weighed = self.weigh(state, labels, sums)
+        found = self.conclude(state, sums, weighed)
+        is_observed = labels.numbers[PILOT] == 0
+        lines = telling_lines(state, weighed, found.details, self.widths, self.own, is_observed)
+        return found._replace(details=found.details._replace(lines=lines))
 
-    def weigh(self, state: State, labels: Labels, sums: _Totals) -> tuple[Evaluation, Any, Any]:
-        """The statistic, the (names, splits) weighted evidence in it, and the names' weights."""
-        gaps, members = self._gaps(state, labels, sums.joint), state.members()
-        priors, varies = all_priors(state.known, members), gaps.scales.precision[:, 0] > 0
-        by_view = (members == np.arange(len(JOINT))[:, None]) * (priors * varies)
+    def weigh(self, state: State, labels: Labels, sums: _Totals) -> Weighed:
+        gaps, priors = self._gaps(state, labels, sums.joint), state.stack.priors
         squares = gaps.scales.squared_scores(gaps.gaps)
-        evidence, observed_squares = evidence_of(squares[:, PILOT:]), squares[:, PILOT]
-        in_own_units = np.array([view.total for view in JOINT])[members, None]
-        squares = jnp.where(in_own_units, gaps.gaps**2, squares)
-        few, many = sums.pooled.sum(axis=0)
-        few = jnp.concatenate([matmul(by_view, evidence), few[:, PILOT:]])
-        many = evidence_of_sums(jnp.concatenate([matmul(by_view, squares), many]))
-        credit = jnp.concatenate([by_view.sum(axis=1), jnp.ones(len(self.widths), many.dtype)])
-        weighted = weights_of_views(self.own)[..., None] * jnp.stack([few, credit[:, None] * many])
+        priors = priors * (gaps.scales.precision[:, 0] > 0)
+        pooled = jnp.concatenate([_pooled(priors, squares), sums.pooled.sum(axis=0)])
+        masses, few, many = jnp.split(pooled, [1, 1 + squares.shape[1] - PILOT], axis=1)
+        dense = are_dense(len(self.own))[:, None]
+        evidence = jnp.where(dense, evidence_of_sums(many), few / (masses + 1e-30))
 
-        named = np.equal.outer(NAMES + self.own, names_of_views(self.own))
-        added = matmul(named.astype(few.dtype), weighted.sum(axis=0))
-        values, by_name = jnp.log1p(added.sum(axis=0)), jnp.log1p(added)
-        details = Details(
-            starts=Starts(np.cumsum([0, *np.bincount(members)]).tolist()),
-            folds=gaps.folds * jnp.where(in_own_units, 1, gaps.scales.precision) * priors[:, None],
-            by_slice=priors * varies * evidence[:, 0],
-            squares=observed_squares,
-            by_view=weighted[..., 0],
-            by_name=by_name[:, 0],
-            by_column=jnp.sqrt(sums.observed.ravel()[: sum(self.widths)]),
+        features = jax.tree.map(lambda array: array.ravel()[: self.widths[0]], state.columns)
+        masses, count = masses[:, 0], state.mask.sum().astype(masses.dtype)
+        context = context_of(masses, count, features, self.stratified)
+        return Weighed(
+            evidence=evidence,
+            context=context,
+            weights=weights_of_views(context, masses, len(self.own)),
+            priors=priors / (masses[: len(priors), None] + 1e-30),
+            squares=squares[:, PILOT],
+            folds=gaps.folds * gaps.scales.precision,
         )
+
+    def by_name(self, by_view: jax.Array) -> jax.Array:
+        """(names, k) sums of (views, k) values."""
+        named = np.arange(len(NAMES + self.own))[:, None] == names_of_views(self.own)
+        return matmul(named.astype(by_view.dtype), by_view)
+
+    def conclude(self, state: State, sums: _Totals, weighed: Weighed) -> Evaluation:
+        added = self.by_name(weighed.weights[..., None] * weighed.evidence)
+        values, by_name = jnp.log1p(added.sum(axis=0)), jnp.log1p(added)
+        by_column = jnp.sqrt(sums.observed.ravel())
+        details = Details(by_name[:, 0], by_column, find_relations(state, weighed))
         of_features = jnp.sqrt(sums.largest.max(axis=0)[PILOT:]), sums.counts.sum(axis=0)[PILOT:]
         maxima = jnp.stack([by_name.max(axis=0), *of_features])
-        weights = matmul(named.astype(few.dtype), weights_of_views(self.own).sum(axis=0) * credit)
-        return Evaluation(values, TIE * (1 + values[0] / 100), details, maxima), added, weights
+        return Evaluation(values, TIE * (1 + values[0] / 100), details, maxima)
 
     def nanoseconds(self, size: int) -> float:
         dim = self.widths[0]
-        joint = 700 + 2 * min(dim, size) + min(dim**2 // 2, 1024)
+        joint = 1400 + 3 * min(dim, size) + min(dim**2 // 2, 1024)
         return (size + 200) * (joint + self.slices_of_column * sum(self.widths)) / 30
 
     def values_held(self, size: int) -> int:
@@ -225,31 +205,41 @@ class Adaptive(SummedStatistic):
         return max(1, int(share * -(-size // CHUNK_ROWS) * (1 + blocks)))
 
     def _gaps(self, state: State, labels: Labels, sums: Sums) -> Gaps:
-        n, count = (size.astype(state.share.dtype) for size in (labels.n, state.real.sum()))
+        n, count = (size.astype(state.share.dtype) for size in (labels.n, state.mask.sum()))
         return measure_gaps(sums, n, count, state.share.sum(), self.free)
 
-    def _pool_columns(self, state: State, gaps: Gaps, block: jax.Array) -> tuple[jax.Array, ...]:
-        """A block's two statistics for each owner of columns, its features' largest squared score
-        and their count of large ones, and each column's under the first split."""
-        every = gaps.scales.squared_scores(gaps.gaps)
-        every = every.reshape(self.slices_of_column, -1, every.shape[-1])
-        squares, weights = list(every[: len(SHAPE_WEIGHTS)]), SHAPE_WEIGHTS.tolist()
-        evidence = list(map(evidence_of, squares))
+    def _pool_columns(self, state: State, gaps: Gaps, block: Any) -> tuple[jax.Array, ...]:
+        """A block's sums for each owner's views, its features' largest squared score and their
+        count of large ones, and each column's under the first split."""
+        squares = gaps.scales.squared_scores(gaps.gaps)
+        squares = squares.reshape(self.slices_of_column, -1, squares.shape[-1])
+        squares, crossed = jnp.split(squares, [SHARES.shape[1]])
         if self.crossing:
-            scores = crossovers.crossover_scores(every[len(squares) :])
-            squares += list(jnp.maximum(scores, 0) ** 2)
-            evidence += list(evidence_of_excess(scores))
-            weights += crossovers.WEIGHTS
-        few: Any = sum(weight * own for weight, own in zip(weights, evidence, strict=True))
-        strongest = squares[0]
-        for weight, shape in zip(weights[1:], squares[1:], strict=True):
-            strongest = jnp.maximum(strongest, shape + 2 * float(np.log(weight / weights[0] / 2)))
+            squares = jnp.concatenate([squares, crossovers.crossover_squares(crossed)])
+        shares, width = _SHARES[:, : len(squares)].astype(squares.dtype), squares.shape[1]
 
-        column, edges = block * len(few) + jnp.arange(len(few)), np.cumsum((0, *self.widths))
+        column, edges = block * width + jnp.arange(width), np.cumsum((0, *self.widths))
         owns = (edges[:-1, None] <= column) & (column < edges[1:, None])
-        owns = (owns & (gaps.scales.precision[: len(few), 0] > 0)).astype(few.dtype)
-        few = matmul(owns * state.column_prior[block], few)
-        pooled = jnp.stack([few, matmul(owns, squares[0] + 0.4 * squares[1])])
+        owns &= gaps.scales.precision[:width, 0] > 0
+        # In a column of two values, every shape is a shift.
+        shaped = (
+            state.columns.distinct[block]
+            > 2 * np.isin(range(len(shares)), [0, 4, 6], invert=True)[:, None]
+        )
+        priors = owns[:, None] * shaped * state.columns.weights[block]
+        priors = (priors[:, :, None] * shares[..., None]).reshape(-1, len(squares) * width)
+
+        # Shifts are the commonest change, so any other shape must stand out more to be flagged.
+        handicaps = 2 * np.log(shares.max(axis=0) / 2 ** (np.arange(len(squares)) > 0))
+        strongest = jnp.max(squares + handicaps[:, None, None].astype(squares.dtype), axis=0)
         of_features = strongest * owns[0, :, None]
-        counts = (of_features >= COUNTED_FROM**2).sum(axis=0, dtype=few.dtype)
+        counts = (of_features >= COUNTED_FROM**2).sum(axis=0, dtype=squares.dtype)
+        pooled = _pooled(priors, squares.reshape(-1, squares.shape[-1]))
         return pooled, of_features.max(axis=0), counts, strongest[:, PILOT]
+
+
+def _pooled(priors: jax.Array, squares: jax.Array) -> jax.Array:
+    """For each view, side by side: its prior's total, its slices' evidence under the splits after
+    the pilot, and their squared scores under all."""
+    few, many = matmul(priors, evidence_of(squares[:, PILOT:])), matmul(priors, squares)
+    return jnp.concatenate([priors.sum(axis=1, keepdims=True), few, many], axis=1)
