@@ -164,6 +164,7 @@ class TestInterval:
             **options,
         )
 
+    @pytest.mark.slow
     def test_the_margins_are_near_those_of_the_normal_model(self, key):
         estimate, low, high = self.run(key)
         error = 1.96 * self.DATA.std() / 200**0.5

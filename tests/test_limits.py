@@ -94,6 +94,7 @@ def test_a_gradient_over_many_directions_holds_one_batch():
     assert planned_bytes(jax.grad(swjax.sliced_wasserstein_cost), *shapes) < 0.5e9
 
 
+@pytest.mark.slow
 def test_the_row_limit_plans_no_large_array(key):
     rows = jax.ShapeDtypeStruct((2**24, 1), np.float32)
     assert footprint(jax.make_jaxpr(swjax.sw_test)(key, rows, rows)).largest < 0.6e9

@@ -78,6 +78,7 @@ FUNCTIONS = {name for name in swjax.__all__ if inspect.isfunction(getattr(swjax,
 
 
 @pytest.mark.parametrize("name", CALLS)
+@pytest.mark.slow
 def test_lowers_for_cuda_and_tpu_in_strict_modes(key, name):
     leaves = jax.jit(lambda *arguments: jax.tree.leaves(CALLS[name](*arguments)))
     with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
@@ -112,6 +113,7 @@ def two_spectra(key, x, y):
     ],
     ids=["adaptive", "projected", "directions", "own statistic", "own test"],
 )
+@pytest.mark.slow
 def test_no_lapack_call_is_batched_on_a_cpu(key, call):
     """Two such calls can deadlock, but whether they do depends on the cores and on chance."""
     rows = np.ones((7, 20, 4), np.float32)

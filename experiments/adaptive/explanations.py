@@ -57,6 +57,6 @@ def main(run: Run) -> None:
     if run.size != "quick":
         summary["mnist"] = run.cell(nines_on_top, n=300, top=30, trials=20)
         summary["correlations"] = run.cell(
-            flagged_by_correlations, n=40, m=470, dim=100, trials=1000
+            flagged_by_correlations, n=40, m=470, dim=100, trials=500
         )
     run.finish(figure, summary)

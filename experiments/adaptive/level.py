@@ -42,7 +42,7 @@ def false_alarms(key: jax.Array, laws: list[str], n: int, m: int, trials: int) -
 
 
 def main(run: Run) -> None:
-    sizes, trials = run.choose(([(30, 30), (12, 48)], 1000), quick=([(8, 8)], 2))
+    sizes, trials = run.choose(([(30, 30), (12, 48)], 500), quick=([(8, 8)], 2))
     laws = run.choose([*LAWS, *TABLES], quick=list(LAWS))
     figure, summary = Figure(figsize=(9, 3), layout="constrained"), {}
     for ax, (n, m) in zip(figure.subplots(1, 2, sharey=True), sizes, strict=False):

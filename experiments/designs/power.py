@@ -36,7 +36,7 @@ def rates(key: jax.Array, test: str, names: list[str], null_trials: int, trials:
 
 
 def main(run: Run) -> None:
-    names, null_trials, trials = run.choose((list(SHIFTS), 1000, 300), quick=(["clusters"], 1, 1))
+    names, null_trials, trials = run.choose((list(SHIFTS), 500, 200), quick=(["clusters"], 1, 1))
     settings = {"names": names, "null_trials": null_trials, "trials": trials}
     tests = run.choose(list(studies.TESTS), quick=["sw_test"])
     summary = {test: run.cell(rates, test=test, **settings) for test in tests}

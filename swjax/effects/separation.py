@@ -25,6 +25,7 @@ from swjax.sorting import runs, total_by, unsort
 from swjax.two_sample.adaptive.algorithm import MAX_ROWS
 from swjax.two_sample.adaptive.columns import Columns, Values, measure_columns
 from swjax.two_sample.adaptive.state import arrange
+from swjax.two_sample.adaptive.views import lookups
 
 _FOLDS, _SMALL_STRATUM = 8, 64
 MOST_ROWS = 8192
@@ -144,9 +145,11 @@ def _cross_validate(
     in_x, mass, unit, group, strata = rows
     state = arrange(Shuffled(values, mass > 0, unit, unit, mass), columns, len(columns.weights))
 
-    # Some lines depend on a row's place among the others, but its copies must look the same.
-    places = jnp.argsort(order)[original[order]]
-    state = state._replace(ranked=state.ranked.at[:, : len(order)].set(state.ranked[:, places]))
+    # Copies must look the same, though only some lie among the reference rows. A lookup would find
+    # them next to each other, so with any copies it is left out.
+    ranked = state.ranked[:, jnp.argsort(order)[original[order]]]
+    of_lookups = state.stack.lines_of(lookups.FAMILY)[:, None] & (original != numbers).any()
+    state = state._replace(ranked=state.ranked.at[:, : len(order)].set(ranked * ~of_lookups))
 
     sides = jnp.stack([mass * in_x, mass * ~in_x])
     sides /= sides.sum(axis=1, keepdims=True)

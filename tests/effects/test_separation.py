@@ -12,6 +12,7 @@ from tests.references import normal
 ROW = np.arange(500)
 
 
+@pytest.mark.slow
 def test_a_shift_is_near_the_best_and_a_relation_is_found_too(key):
     x, y = normal(2, 500, 3)
     estimate, low, high = swjax.separability(key, x, y + 1 / 3**0.5)
@@ -62,6 +63,7 @@ def test_clusters_that_hold_both_samples_are_held_out_whole(key):
 
 
 @pytest.mark.parametrize("strata", [2, 20])
+@pytest.mark.slow
 def test_opposite_differences_in_strata_are_learnt(key, strata):
     x, y, design = crossover(np.random.default_rng(0), strata, 1)
     estimate, low, high = swjax.separability(key, x, y, design=design)
@@ -69,6 +71,7 @@ def test_opposite_differences_in_strata_are_learnt(key, strata):
     assert 0.5 < low < ndtr(0.5**0.5) < high
 
 
+@pytest.mark.slow
 def test_copies_are_held_out_together(key):
     x, other = normal(2, 500, 3)
     assert swjax.separability(key, x, x).estimate == pytest.approx(0.5, abs=1e-4)

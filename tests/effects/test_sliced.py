@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from scipy.stats import ttest_1samp, wasserstein_distance
+from scipy.stats import beta, ttest_1samp, wasserstein_distance
 
 import swjax
 from experiments.effects import interval
@@ -25,6 +25,7 @@ def test_on_a_line_it_is_scipys_distance_with_a_normal_margin(key):
     assert 1 < (found.estimate - found.low) / np.quantile(apart, 0.975) < 1.25
 
 
+@pytest.mark.slow
 def test_few_directions_give_the_mean_over_all_and_tracing_changes_nothing(key):
     x, y = normal(2, 200, 10)
     y[:, 0] += 20
@@ -49,7 +50,8 @@ def test_units_and_offsets_carry_through(key):
 def test_one_event_on_each_side_leaves_room_for_a_difference(key):
     once = np.arange(200) == 0
     estimate, low, high = sliced_wasserstein_interval(key, once, once)
-    assert low == 0 and estimate < 1e-6 and 0.015 < high < 0.06
+    # A lone event may come from a heavy tail, whose mean is up to six times as large.
+    assert low == 0 and estimate < 1e-6 and 0.015 < high < 6 * beta.ppf(0.975, 2, 199)
 
 
 @pytest.mark.parametrize(

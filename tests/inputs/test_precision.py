@@ -106,6 +106,7 @@ def test_pvalues_match_exact_arithmetic(p, kind, seed):
         (np.array([2**60 + 1], object), np.array([2**60 + 4], object), 1, 3),
     ],
 )
+@pytest.mark.slow
 def test_far_rows_keep_the_digits_of_every_cost(key, x, y, p, cost):
     labels = [np.arange(2 * len(x)) < len(x)]
     assert swjax.wasserstein_1d_cost(x, y, p=p) == pytest.approx(cost)
@@ -135,6 +136,7 @@ def test_the_adaptive_test_sees_a_small_move_in_a_far_cluster(key):
 
 
 @pytest.mark.parametrize("share", [0.01, 0.1, 0.6])
+@pytest.mark.slow
 def test_fill_values_in_any_share_do_not_blind_the_adaptive_test(key, share):
     x, y = normal(2, 200, 20)
     y += 0.25
@@ -204,6 +206,7 @@ def test_samples_stored_at_two_precisions_keep_the_level(key):
 
 @pytest.mark.parametrize("test", [swjax.sw_test, swjax.mmd_test, swjax.adaptive_test])
 @given(seed=st.integers(0, 2**32), reading=st.sampled_from([1, 70, 1000]))
+@pytest.mark.slow
 def test_rounding_noise_changes_no_pvalue(test, seed, reading):
     rng = np.random.default_rng(seed)
     before = rng.uniform(reading, 2 * reading, (2, 20)).round(1)

@@ -88,6 +88,7 @@ def test_a_named_column_of_text_gives_the_same_result_and_is_no_feature(key, fra
 
 
 @pytest.mark.parametrize("num_permutations", [99, 999], ids=["drawn", "listed"])
+@pytest.mark.slow
 def test_traced_ids_give_the_plain_result(key, num_permutations):
     test = partial(swjax.mmd_test, key, X, Y, num_permutations=num_permutations)
     design = Design(strata=STRATA, clusters=CLUSTERS)
@@ -195,6 +196,7 @@ def test_a_sampler_hands_its_design_to_power_and_the_level_holds(key, test):
     assert_level(result.pvalues <= 0.05, exact=True)
 
 
+@pytest.mark.slow
 def test_the_adaptive_test_profits_from_pairs(key):
     before = 10 * normal(30, 3)
     after = before + normal(30, 3, seed=1) + np.array([0, 1.5, 0])

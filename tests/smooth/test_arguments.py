@@ -63,6 +63,7 @@ def test_too_much_work_is_refused(key, rng, name, options):
         pytest.param("test", 20, marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.slow
 def test_sizes_share_their_compiled_code(key, rng, compilations, name, dim):
     options = {"num_permutations": 19} if name == "test" and dim > 1 else {}
     for sizes in rng.integers(170, 241, size=(6, 2)):

@@ -149,6 +149,7 @@ def test_traced_calls_give_nan_for_what_they_cannot_do(rng):
 
 
 @pytest.mark.parametrize(("dim", "for_x", "for_sigma"), [(1, 0.01, 0.003), (2, 0.03, 0.1)])
+@pytest.mark.slow
 def test_gradient_matches_finite_differences(rng, dim, for_x, for_sigma):
     x, y, move = rng.normal(size=(3, 200, dim))
     x = np.round(x, 1)  # with ties

@@ -50,6 +50,7 @@ def test_traced_calls_match_plain_ones_or_give_nan(rng, draw):
         assert np.isnan(value) or value == pytest.approx(float(smooth_w1(x, y, 1.0)), rel=1e-3)
 
 
+@pytest.mark.slow
 def test_only_the_timestamps_move(key, to_200):
     x = to_200(np.r_[np.zeros(60), np.full(40, 1.7e9)])
     y = x + 20 * (x > 0)

@@ -97,6 +97,7 @@ def test_new_values_need_no_new_compilation(key, test):
 
 
 @pytest.mark.parametrize("test", FIVE_TESTS, ids=lambda test: test.__name__)
+@pytest.mark.slow
 def test_new_sizes_share_their_compiled_code(key, test):
     sizes = [
         (200, 200),
@@ -126,6 +127,7 @@ def test_the_smallest_pvalue_compares_as_its_fraction(key):
 
 
 @pytest.mark.parametrize("generator", ["rbg", "unsafe_rbg"])
+@pytest.mark.slow
 def test_other_generators_work_under_vmap(generator):
     keys = jax.random.split(jax.random.key(0, impl=generator), 200)
     test = partial(swjax.sw_test, p=1, num_projections=2, num_permutations=19)
@@ -160,11 +162,13 @@ class TestSmallSamples:
     def test_different_constants(self, key, test):
         assert test(key, [1] * 4, [2] * 4).pvalue == pytest.approx(2 / 70)
 
+    @pytest.mark.slow
     def test_one_row_with_many_features(self, key, test):
         assert test(key, normal(1, 300) + 9, normal(24, 300, seed=1)).pvalue == pytest.approx(
             1 / 25
         )
 
+    @pytest.mark.slow
     def test_three_rows_against_thousands(self, key, test):
         assert test(key, [9, 10, 11], normal(5000), num_permutations=19).pvalue == pytest.approx(
             0.05

@@ -27,6 +27,7 @@ def flagged(result):
     return [pair for pair, pvalue in result.pair_pvalues.items() if pvalue <= 0.05]
 
 
+@pytest.mark.slow
 def test_the_odd_group_is_found_and_ten_groups_compile_nothing_more(key):
     two = swjax.compare(key, table(2, shift=2), "group", num_permutations=199)
     assert two.pair_pvalues == {("y", "z"): two.pvalue} and two.reject

@@ -56,6 +56,7 @@ def test_random_splits_follow_algorithm_1(key):
     ("n", "m", "dim", "count"),
     [(9, 9, 2, 256), (300, 900, 2, 300), (1100, 1100, 2, 1024), (9, 9, 1, 1)],
 )
+@pytest.mark.slow
 def test_default_directions_follow_the_smaller_sample(key, n, m, dim, count):
     x, y, options = (
         normal(n, dim),

@@ -21,7 +21,7 @@ from swjax.two_sample.adaptive.views import (
     products,
     residuals,
 )
-from swjax.two_sample.adaptive.views.family import Block
+from swjax.two_sample.adaptive.views.family import Block, Family
 
 FAMILIES = tuple(
     own.FAMILY for own in (axes, products, neighbourhoods, residuals, lookups, heaping)
@@ -84,6 +84,10 @@ class Stack(NamedTuple):
             ),
         )
         return stack, jnp.concatenate(own_lines)
+
+    def lines_of(self, family: Family) -> np.ndarray:
+        """Which of the ranked lines are this family's."""
+        return np.repeat([own is family for own in FAMILIES], self.num_lines)
 
     def slices(self, rows: Rows, ranked: jax.Array) -> jax.Array:
         """(S, rows), given the normal scores of those rows' lines."""
