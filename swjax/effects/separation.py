@@ -85,7 +85,9 @@ def separability(
     original = find_copies(plan.key, pair, capacity)
     # Copies are screened as one row, or being repeated would itself tell the samples apart.
     distinct = (original == np.arange(capacity))[: len(pair.rows)]
-    values, columns = measure_columns(pair.only(distinct), plan.features, capacity)
+    values, columns = measure_columns(
+        pair.only(distinct), plan.features, capacity, serial=plan.design.serial
+    )
     rows = jax.tree.map(lambda array: pad_rows(array, capacity), rows)
     stratified = plan.design.strata is not None
     found = _cross_validate(plan.key, values, columns, rows, original, stratified)

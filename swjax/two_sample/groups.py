@@ -135,7 +135,9 @@ def _test(
 ) -> Outcome:
     """Every choice of groups is padded to the same size, so all share one compilation."""
     plan, of_unit = grouped.plan(list(groups), alpha, num, stop_after)
-    values, columns = measure_columns(plan.pair, plan.features, grouped.capacity)
+    values, columns = measure_columns(
+        plan.pair, plan.features, grouped.capacity, serial=plan.design.serial
+    )
     statistic = AgainstTheRest(
         Adaptive.for_pairs([plan.pair], plan.scheme), batch, plan.scheme.clustered
     )

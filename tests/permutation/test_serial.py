@@ -171,3 +171,11 @@ def test_sliding_windows_of_noise_keep_none_that_overlap(key, signs):
     x, y = np.lib.stride_tricks.sliding_window_view(normal(2, 603), 4, axis=1) * signs
     kept = plan_samples(key, x, y, Design(serial=True), "test").kept
     assert np.diff(kept[kept < 600]).min() >= 4
+
+
+@pytest.mark.slow
+def test_a_few_rejected_moves_are_no_difference(key):
+    x, y = normal(100), normal(900, seed=1)
+    x[[20, 50, 80]] = x[[19, 49, 79]]
+    free, serial = (swjax.adaptive_test(key, x, y, design=d) for d in (None, Design(serial=True)))
+    assert free.view_pvalues["heaping"] <= 0.05 < serial.pvalue

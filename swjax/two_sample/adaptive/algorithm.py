@@ -112,7 +112,8 @@ def adaptive_test(
         plan = plan._replace(valid=plan.valid & viewed.valid)
     pair, features, names = plan.pair, plan.features, tuple(views)
     statistic = Adaptive.for_pairs([pair, *own], plan.scheme, names)
-    outcome = run(plan, statistic, *measure_columns(pair, features, plan.capacity, own))
+    values, columns = measure_columns(pair, features, plan.capacity, own, plan.design.serial)
+    outcome = run(plan, statistic, values, columns)
 
     report = describe(
         pair, features, pair.members(), "xy", has_dependent_rows(plan.design), plan.sizes

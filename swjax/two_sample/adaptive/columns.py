@@ -58,7 +58,7 @@ class Columns(NamedTuple):
 
 
 def measure_columns(
-    pair: Pair, features: Features, capacity: int, own: Sequence[Pair] = ()
+    pair: Pair, features: Features, capacity: int, own: Sequence[Pair] = (), serial: bool = False
 ) -> tuple[Values, Columns]:
     """(capacity, D) values and their columns: the features', and then those of each own view."""
     roles = features.shares(), features.families(), features.marks_gaps()
@@ -69,6 +69,8 @@ def measure_columns(
         parts.append(_measure_padded(viewed, capacity, *roles))
     xp = namespace(parts)
     values, columns = jax.tree.map(lambda *own: xp.concatenate(own), *parts) if own else parts[0]
+    if serial:  # A chain repeats the rows that it rejects a move from, and thinning leaves a few.
+        values = values._replace(repeats=0 * values.repeats)
     return jax.tree.map(xp.transpose, values), columns
 
 
