@@ -9,7 +9,7 @@ import numpy as np
 from swjax.numerics import matmul
 from swjax.report import leading_view
 from swjax.two_sample.adaptive.evidence import FOLDS, evidence_of
-from swjax.two_sample.adaptive.mixture import COLUMN_VIEWS, PHRASES, are_dense, names_of_views
+from swjax.two_sample.adaptive.mixture import COLUMN_VIEWS, PHRASES, changes_of_views, names_of_views
 from swjax.two_sample.adaptive.pool import chunk_of, standardise
 from swjax.two_sample.adaptive.state import State
 from swjax.two_sample.adaptive.views import JOINT
@@ -95,7 +95,7 @@ def telling_lines(
     first = jnp.where(kinds == kind, weighed.weights * evidence, -1).argmax()
     trust = (weighed.weights * jnp.minimum(evidence, _CONVINCING)) + 1e-20
     views = jax.lax.top_k(trust.at[first].set(jnp.inf), _LINES)[1]
-    single = ~jnp.asarray(are_dense(len(own)))[views]
+    single = jnp.asarray(changes_of_views(len(own)) == "sparse")[views]
     joint = views.clip(max=len(JOINT) - 1)
 
     # A view of columns shows its most changed one.

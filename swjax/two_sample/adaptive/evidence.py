@@ -147,3 +147,21 @@ def evidence_of_excess(scores: jax.Array) -> jax.Array:
 def evidence_of_sums(sums: jax.Array) -> jax.Array:
     """The evidence in (views, splits) sums of squares, for the splits after the pilot."""
     return evidence_of_excess(score_of_sums(sums)[:, PILOT:])
+
+
+def exceedances(squared_scores: jax.Array) -> jax.Array:
+    """The squares of what z-scores have beyond 1.5.
+
+    Where one slice in twenty has changed, a plain sum of squares is mostly the others' noise.
+    """
+    return jnp.maximum(jnp.sqrt(squared_scores) - 1.5, 0) ** 2
+
+
+def evidence_of_exceedances(sums: jax.Array) -> jax.Array:
+    """The evidence in (views, splits) sums of ``exceedances``, for the splits after the pilot."""
+    # Such sums are often zero, so no root of them is normal. The signed root of the deviance of a
+    # gamma law with the pilot's moments is, and it errs on the low side when the slices are few.
+    mean, variance = (moment(sums[:, :PILOT], axis=1)[:, None] for moment in (jnp.mean, jnp.var))
+    ratios = (sums[:, PILOT:] / (mean + 1e-15)).clip(1e-6)
+    deviances = 2 * mean**2 / (variance + 1e-8 * mean**2 + 1e-30) * (ratios - 1 - jnp.log(ratios))
+    return evidence_of_excess(jnp.sign(ratios - 1) * jnp.sqrt(deviances.clip(0))) * (mean > 0)

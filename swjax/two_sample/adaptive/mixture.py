@@ -15,8 +15,9 @@ COLUMN_VIEWS = {
     **{f"column {kind}": View("features") for kind in KINDS},
     "crossing shift": View("features"),
     "crossing spread": View("features"),
-    "many shifts": View("features", dense=True),
-    "many spreads": View("features", dense=True),
+    "many shifts": View("features", change="dense"),
+    "many spreads": View("features", change="dense"),
+    "scattered shifts": View("features", change="scattered"),
 }
 """The views of one column at a time, for the features and for each of the user's views."""
 NAMES = (
@@ -38,8 +39,9 @@ def labels_of_views(own: int = 0) -> list[str]:
     return [*JOINT, *[*COLUMN_VIEWS] * (1 + own)]
 
 
-def are_dense(own: int) -> np.ndarray:
-    return np.array([(JOINT | COLUMN_VIEWS)[label].dense for label in labels_of_views(own)])
+def changes_of_views(own: int) -> np.ndarray:
+    """For each of those, the kind of change that it looks for."""
+    return np.array([(JOINT | COLUMN_VIEWS)[label].change for label in labels_of_views(own)])
 
 
 def names_of_views(own: tuple[str, ...]) -> np.ndarray:

@@ -27,7 +27,9 @@ from swjax.two_sample.adaptive.evidence import (
     Gaps,
     Sums,
     evidence_of,
+    evidence_of_exceedances,
     evidence_of_sums,
+    exceedances,
     label_columns,
     measure_gaps,
 )
@@ -35,7 +37,7 @@ from swjax.two_sample.adaptive.flags import COUNTED_FROM
 from swjax.two_sample.adaptive.mixture import (
     COLUMN_VIEWS,
     NAMES,
-    are_dense,
+    changes_of_views,
     context_of,
     names_of_views,
     weights_of_views,
@@ -44,8 +46,11 @@ from swjax.two_sample.adaptive.pool import CHUNK_ROWS, chunk_of, in_chunks
 from swjax.two_sample.adaptive.shapes import SHARES, shapes
 from swjax.two_sample.adaptive.state import BLOCK_COLUMNS, State, arrange
 
-# (views, shapes) for a column, whose last two shapes are its crossovers.
-_SHARES = block_diag(SHARES, np.eye(2))[[0, 1, 2, 3, 4, 5, 0, 1]]
+# (views, shapes) for a column. Its own shapes are followed by its shift's exceedance, and then by
+# its two crossovers.
+_SHARES = block_diag(SHARES, np.eye(3))[[0, 1, 2, 3, 5, 6, 0, 1, 4]]
+_EXCEEDANCE = SHARES.shape[1]
+_OF_SHIFTS = np.array([["shift" in label] for label in COLUMN_VIEWS])
 
 
 class _Totals(NamedTuple):
@@ -162,9 +167,10 @@ class Adaptive(SummedStatistic):
         squares = gaps.scales.squared_scores(gaps.gaps)
         priors = priors * (gaps.scales.precision[:, 0] > 0)
         pooled = jnp.concatenate([_pooled(priors, squares), sums.pooled.sum(axis=0)])
-        masses, few, many = jnp.split(pooled, [1, 1 + squares.shape[1] - PILOT], axis=1)
-        dense = are_dense(len(self.own))[:, None]
-        evidence = jnp.where(dense, evidence_of_sums(many), few / (masses + 1e-30))
+        masses, sparse, summed = jnp.split(pooled, [1, 1 + squares.shape[1] - PILOT], axis=1)
+        change = changes_of_views(len(self.own))[:, None]
+        evidence = jnp.where(change == "dense", evidence_of_sums(summed), sparse / (masses + 1e-30))
+        evidence = jnp.where(change == "scattered", evidence_of_exceedances(summed), evidence)
 
         features = jax.tree.map(lambda array: array.ravel()[: self.widths[0]], state.columns)
         masses, count = masses[:, 0], state.mask.sum().astype(masses.dtype)
@@ -214,23 +220,21 @@ class Adaptive(SummedStatistic):
         squares = gaps.scales.squared_scores(gaps.gaps)
         squares = squares.reshape(self.slices_of_column, -1, squares.shape[-1])
         squares, crossed = jnp.split(squares, [SHARES.shape[1]])
-        if self.crossing:
-            squares = jnp.concatenate([squares, crossovers.crossover_squares(crossed)])
+        crossed_squares = [crossovers.crossover_squares(crossed)] if self.crossing else []
+        squares = jnp.concatenate([squares, exceedances(squares[:1]), *crossed_squares])
         shares, width = _SHARES[:, : len(squares)].astype(squares.dtype), squares.shape[1]
 
         column, edges = block * width + jnp.arange(width), np.cumsum((0, *self.widths))
         owns = (edges[:-1, None] <= column) & (column < edges[1:, None])
         owns &= gaps.scales.precision[:width, 0] > 0
         # In a column of two values, every shape is a shift.
-        shaped = (
-            state.columns.distinct[block]
-            > 2 * np.isin(range(len(shares)), [0, 4, 6], invert=True)[:, None]
-        )
+        shaped = state.columns.distinct[block] > 2 * ~_OF_SHIFTS
         priors = owns[:, None] * shaped * state.columns.weights[block]
         priors = (priors[:, :, None] * shares[..., None]).reshape(-1, len(squares) * width)
 
         # Shifts are the commonest change, so any other shape must stand out more to be flagged.
         handicaps = 2 * np.log(shares.max(axis=0) / 2 ** (np.arange(len(squares)) > 0))
+        handicaps[_EXCEEDANCE] = -np.inf
         strongest = jnp.max(squares + handicaps[:, None, None].astype(squares.dtype), axis=0)
         of_features = strongest * owns[0, :, None]
         counts = (of_features >= COUNTED_FROM**2).sum(axis=0, dtype=squares.dtype)
@@ -241,5 +245,5 @@ class Adaptive(SummedStatistic):
 def _pooled(priors: jax.Array, squares: jax.Array) -> jax.Array:
     """For each view, side by side: its prior's total, its slices' evidence under the splits after
     the pilot, and their squared scores under all."""
-    few, many = matmul(priors, evidence_of(squares[:, PILOT:])), matmul(priors, squares)
-    return jnp.concatenate([priors.sum(axis=1, keepdims=True), few, many], axis=1)
+    sparse, summed = matmul(priors, evidence_of(squares[:, PILOT:])), matmul(priors, squares)
+    return jnp.concatenate([priors.sum(axis=1, keepdims=True), sparse, summed], axis=1)

@@ -19,6 +19,7 @@ from swjax.two_sample.adaptive.views.family import Block, Family, View
 
 SYSTEMS = "raw", "ranked"
 # Whitening divides by each axis's variance plus a ridge of this many times the mean variance.
+# With more columns than rows, that mean is over the axes that the rows can span.
 _LOCATIONS = {"location": 1e4, "shrunk location": 0.5, "whitened location": 0.01}
 _RADII = {"radius": 8.0, "whitened radius": 0.01}
 _MAIN_AXES, _REFERENCE_ROWS = 2, 1024
@@ -54,7 +55,8 @@ def fit(pool: Pool) -> tuple[Axes, list[Block]]:
 
     shares = variances / (variances.sum(axis=1, keepdims=True) + 1e-30)
     ridges = np.array([*_LOCATIONS.values(), *_RADII.values()], shares.dtype)[:, None]
-    shrinkage = shares[:, None] / (shares[:, None] + ridges / jnp.sum(weights > 0).clip(1))
+    rank = jnp.minimum(jnp.sum(weights > 0), rows.mask.sum() - 1).clip(1)
+    shrinkage = shares[:, None] / (shares[:, None] + ridges / rank)
     directions, shrinkage = shrinkage[-2:, : len(_LOCATIONS)], shrinkage[:2, len(_LOCATIONS) :]
     directions /= directions.sum(axis=2, keepdims=True) + 1e-30
     locations = [
@@ -120,7 +122,7 @@ def _principal_axes(centred: jax.Array) -> tuple[jax.Array, jax.Array]:
 
 
 FAMILY = Family(
-    {f"{system} {view}": View("location", dense=True) for system in SYSTEMS for view in _LOCATIONS}
+    {f"{system} {view}": View("location", change="dense") for system in SYSTEMS for view in _LOCATIONS}
     | {f"{system} {view}": View("spread") for system in SYSTEMS for view in _RADII}
     | {f"radius {kind}": View("spread") for kind in KINDS[1:]}
     | {"main axis shift": View("main axis"), "main axis spread": View("covariance")},

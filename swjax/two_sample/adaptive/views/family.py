@@ -1,7 +1,7 @@
 """What a family of views is, and how one chooses among more slices than it can afford."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -32,12 +32,13 @@ class View(NamedTuple):
     Attributes:
         name: Under which users get its p-value.
         phrase: What a report calls one of its slices.
-        dense: Whether it looks for small changes in many slices, and not a large one in a few.
+        change: What it looks for: a large change in one or two slices, moderate changes in a small
+            share of them, or small changes in many.
     """
 
     name: str
     phrase: str = ""
-    dense: bool = False
+    change: Literal["sparse", "scattered", "dense"] = "sparse"
 
 
 class Family(NamedTuple):

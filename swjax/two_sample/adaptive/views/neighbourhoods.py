@@ -82,7 +82,7 @@ def _squared_distances(centres: jax.Array, points: jax.Array) -> jax.Array:
 
 
 FAMILY = Family(
-    dict.fromkeys(_SCALES, View("neighbourhoods", dense=True))
+    dict.fromkeys(_SCALES, View("neighbourhoods", change="dense"))
     | dict.fromkeys(["one large bump", "clumps"], View("neighbourhoods")),
     fit,
     slices,

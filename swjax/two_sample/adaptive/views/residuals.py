@@ -177,7 +177,7 @@ _GIVEN = View("residuals", "{}, given the other columns")
 _SUBGROUP = View("subgroups", "{}, at some values of {}")
 FAMILY = Family(
     dict.fromkeys(["residuals", "strong residuals", "outliers"], _GIVEN)
-    | {"looseness": _GIVEN._replace(dense=True)}
+    | {"looseness": _GIVEN._replace(change="dense")}
     | dict.fromkeys(["subgroups", "salient subgroups"], _SUBGROUP),
     fit,
     slices,
