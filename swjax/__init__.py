@@ -4,7 +4,6 @@ import importlib
 from types import ModuleType
 
 from swjax import bounds
-from swjax.directions import orthogonal_directions, project, uniform_directions
 from swjax.effects.interval import Interval
 from swjax.effects.relative import CloserResult, closer
 from swjax.effects.separation import separability
@@ -27,6 +26,7 @@ from swjax.two_sample.groups import CompareResult, compare
 from swjax.two_sample.mmd import mmd_test
 from swjax.two_sample.projected import projected_wasserstein_test
 from swjax.two_sample.sliced import sw_test
+from swjax.wasserstein.directions import orthogonal_directions, project, uniform_directions
 from swjax.wasserstein.distances import (
     sliced_wasserstein_cost,
     sliced_wasserstein_distance,

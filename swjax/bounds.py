@@ -8,10 +8,11 @@ Concrete arguments are worked in float64, and traced ones in JAX.
 import math
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from swjax.core import xp
+from swjax.core.edge import nan_unless, public, require, short_repr
 from swjax.inputs import (
     check_count,
     check_exponent,
@@ -20,8 +21,6 @@ from swjax.inputs import (
     check_probability,
     read_array,
 )
-from swjax.numerics import is_traced, namespace, standard_promotion
-from swjax.results import short_repr
 
 __all__ = [
     "RequiredSize",
@@ -42,7 +41,7 @@ class RequiredSize(NamedTuple):
         return short_repr(self)
 
 
-@standard_promotion
+@public
 def guaranteed_separation(
     n: ArrayLike,
     num_projections: ArrayLike,
@@ -62,7 +61,6 @@ def guaranteed_separation(
         >>> round(float(bounds.guaranteed_separation(10_000, 10_000, radius=1)), 3)
         0.5
     """
-    xp = namespace(n, num_projections, radius, alpha, beta)
     n, num_projections = _positive("n", n), _positive("num_projections", num_projections)
     radius, p = check_positive("radius", radius), check_exponent(p)
     num_permutations = check_count("num_permutations", num_permutations)
@@ -76,7 +74,7 @@ def guaranteed_separation(
     return (2 * radius) ** p * (critical_value + estimation_error)
 
 
-@standard_promotion
+@public
 def required_size(
     separation: ArrayLike,
     *,
@@ -96,14 +94,13 @@ def required_size(
     constant = guaranteed_separation(
         1, 1, radius=radius, p=p, alpha=alpha, beta=beta, num_permutations=num_permutations
     )
-    xp = namespace(constant, separation)
     n = xp.ceil((constant / _positive("separation", separation)) ** 2)
     # A traced size stays a float, which can be NaN and is not bounded by int32.
-    n = n.astype(np.int64) if xp is np and np.max(n) < 2**63 else n
+    n = n.astype(np.int64) if xp.surely(xp.max(n) < 2.0**63) else n
     return RequiredSize(n, n)
 
 
-@standard_promotion
+@public
 def multinomial_lower_bound(
     n: ArrayLike, *, num_categories: int, alpha: ArrayLike = 0.05, beta: ArrayLike = 0.2
 ) -> Any:
@@ -115,14 +112,13 @@ def multinomial_lower_bound(
         >>> round(float(bounds.multinomial_lower_bound(100, num_categories=8)), 4)
         0.1042
     """
-    xp = namespace(n, alpha, beta)
     num_categories = check_count("num_categories", num_categories, minimum=2)
     slack = 1 - _total_error(alpha, beta, below=1)
     constant = (num_categories * xp.log1p(4 * slack**2) / 8) ** 0.25
     return xp.minimum(constant / xp.sqrt(_positive("n", n)), 0.5)
 
 
-@standard_promotion
+@public
 def bounded_support_lower_bound(
     n: ArrayLike,
     *,
@@ -140,7 +136,6 @@ def bounded_support_lower_bound(
         >>> round(float(bounds.bounded_support_lower_bound(100, diameter=2, dim=1)), 4)
         0.0525
     """
-    xp = namespace(n, diameter, alpha, beta)
     diameter, dim, p = (
         check_positive("diameter", diameter),
         check_count("dim", dim),
@@ -153,18 +148,15 @@ def bounded_support_lower_bound(
 
 def _positive(name: str, values: Any) -> Any:
     array = read_array(name, values)
-    if is_traced(array):
-        return jnp.where(array > 0, array, jnp.nan)
-    array = np.asarray(array, np.float64)
-    if not np.all((array > 0) & np.isfinite(array)):
-        raise ValueError(f"{name} must be positive and finite, not {values!r}.")
-    return array
+    array = xp.asarray(array, xp.finest_float(array))
+    positive = (array > 0) & xp.isfinite(array)
+    require(positive.all(), lambda: f"{name} must be positive and finite, not {values!r}.")
+    return nan_unless(positive, array)
 
 
 def _total_error(alpha: Any, beta: Any, below: float) -> Any:
     total = check_probability("alpha", alpha) + check_probability("beta", beta)
-    if is_traced(total):
-        return jnp.where(total < below, total, jnp.nan)
-    if total >= below:
-        raise ValueError(f"This bound needs alpha + beta < {below}, but the sum is {total:g}.")
-    return total
+    small = require(
+        total < below, lambda: f"This bound needs alpha + beta < {below}, but the sum is {total:g}."
+    )
+    return nan_unless(small, total)

@@ -9,8 +9,8 @@ import pytest
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 # Otherwise the first worker takes most of a GPU's memory.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-# It needs four devices, so tests/test_sharding.py runs it in a process of its own.
-collect_ignore = ["sharding_worker.py"]
+# It needs four devices, so tests/core/test_sharding.py runs it in a process of its own.
+collect_ignore = ["core/sharding_worker.py"]
 plt.switch_backend("Agg")
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25)
 hypothesis.settings.load_profile("seeded")

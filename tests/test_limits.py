@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import swjax
-from swjax.footprint import footprint
+from swjax.core.footprint import footprint
 
 PREAMBLE = """
 import resource, jax, numpy as np, optax, scipy.sparse, swjax

@@ -18,8 +18,8 @@ import optax
 from tqdm import tqdm
 
 from experiments.problems import Problem, generate_by_shape
+from swjax.core.labels import Labels
 from swjax.inputs import pad_rows
-from swjax.labels import Labels
 from swjax.permutation.engine import run
 from swjax.permutation.plan import plan_test
 from swjax.permutation.statistic import Evaluation
@@ -51,7 +51,7 @@ class _EveryView(Adaptive):
 
     def finish(self, state: State, labels: Labels, sums: Any) -> Evaluation:
         evidence, weights, context, *_ = self.weigh(state, labels, sums)
-        return Evaluation(evidence.sum(axis=0), jnp.zeros(()), (context, weights > 0), evidence)
+        return Evaluation(evidence.sum(axis=0), jnp.zeros(()), (context, weights > 0), evidence.T)
 
 
 def measure(key: jax.Array, problem: Problem) -> Measured:
@@ -66,7 +66,7 @@ def measure(key: jax.Array, problem: Problem) -> Measured:
     columns = jax.tree.map(lambda array: pad_rows(array, width), columns)
     statistic = _EveryView((width,), (), scheme.stratified, scheme.crossing, scheme.free)
     found = run(plan, statistic, values, columns).found
-    return Measured(found.maxima, *found.details)
+    return Measured(found.by_split.T, *found.details)
 
 
 def smooth_power(table: jax.Array, measured: Measured) -> jax.Array:

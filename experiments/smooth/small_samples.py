@@ -22,7 +22,7 @@ def level(key: jax.Array, dim: int, n: int, m: int, trials: int, resamples: int)
     def rejects(trial: tuple[jax.Array, jax.Array]) -> jax.Array:
         key, rows = trial
         plan = plan_test(key, rows[:n], rows[n:], None, 0.05, resamples, None)
-        result = by_bootstrap(plan, *pool_cloud(plan.pair, 1.0, plain=False), SHAPES[dim])
+        result = by_bootstrap(plan, *pool_cloud(plan.pair, 1.0), SHAPES[dim])
         return jnp.where(result.is_distance, result.reject, jnp.nan)
 
     rate = jax.jit(lambda rows: jnp.nanmean(jax.lax.map(rejects, (trial_keys(key, trials), rows))))
@@ -41,8 +41,8 @@ def coverage(key: jax.Array, dim: int, n: int, trials: int, resamples: int) -> d
         def covers(key: jax.Array) -> jax.Array:
             sample_key, radius_key = jax.random.split(key)
             x = jax.random.choice(sample_key, population, (n,))
-            pool, cloud = pool_cloud(read_alone(x), 1.0, plain=False)
-            bound = error_bound(radius_key, pool, cloud, 0.95, resamples, SHAPES[dim], plain=False)
+            pool, cloud = pool_cloud(read_alone(x), 1.0)
+            bound = error_bound(radius_key, pool, cloud, 0.95, resamples, SHAPES[dim])
             radius = pool.restore(bound)
             return jnp.heaviside(radius - swjax.smooth_w1(x, population, 1.0), 1)
 

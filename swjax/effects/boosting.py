@@ -12,10 +12,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from swjax.core.xp import matmul, total_by
 from swjax.effects.resampling import centred, ratio
 from swjax.effects.strata import Strata
-from swjax.numerics import matmul
-from swjax.sorting import total_by
 from swjax.two_sample.adaptive.evidence import evidence_of
 from swjax.two_sample.adaptive.pool import chunk_of
 from swjax.two_sample.adaptive.shapes import shapes
@@ -32,8 +31,8 @@ def fit_scores(
     """(fits, N) log odds of being in x, each fitted with one row of (fits, N) ``weights``."""
     slices, family, dense = _slices(state, len(in_x))
     if strata is not None:
-        real = state.mask[: len(in_x)].astype(slices.dtype)
-        slices = centred(slices, strata.block, real) * real
+        mask = state.mask[: len(in_x)].astype(slices.dtype)
+        slices = centred(slices, strata.block, mask) * mask
     members = (family == np.arange(family.max() + 1)[:, None]).astype(slices.dtype)
     squares = slices * slices
 
@@ -117,7 +116,7 @@ def _slices(state: State, size: int) -> tuple[jax.Array, np.ndarray, np.ndarray]
     joint, *by_column = (jnp.moveaxis(part, 0, -2).reshape(-1, len(state.mask)) for part in parts)
     linear = state.scores.reshape(-1, len(state.mask))
     sizes = [*state.stack.sizes, *map(len, [linear, *by_column])]
-    slices, real = jnp.concatenate([joint, linear, *by_column])[:, :size], state.mask[:size]
-    slices = (slices - slices.mean(axis=1, where=real, keepdims=True)) * real
+    slices, mask = jnp.concatenate([joint, linear, *by_column])[:, :size], state.mask[:size]
+    slices = (slices - slices.mean(axis=1, where=mask, keepdims=True)) * mask
     family = np.arange(len(sizes))
     return slices, np.repeat(family, sizes), (family < len(SYSTEMS)) | (family == family[-1])

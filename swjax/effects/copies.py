@@ -11,13 +11,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.compilation import compiled
+from swjax.core import xp
+from swjax.core.compilation import compiled
+from swjax.core.edge import on_host
+from swjax.core.randomness import Purpose, private_key, random_words
+from swjax.core.sorting import tie_groups
+from swjax.core.xp import total_by, unsort
 from swjax.effects.resampling import ratio
-from swjax.inputs import Pair, on_host, pad_rows
-from swjax.numerics import namespace
+from swjax.inputs import Pair, pad_rows
 from swjax.permutation.layout import first_appearance
-from swjax.randomness import Purpose, private_key, random_words
-from swjax.sorting import tie_groups, total_by, unsort
 
 _COMMON_SHARE = 1 / 32
 
@@ -25,26 +27,26 @@ _COMMON_SHARE = 1 / 32
 def find_copies(key: jax.Array, pair: Pair, capacity: int) -> Any:
     """For each of ``capacity`` rows, the first of its copies, which may be itself."""
     # Zero has two signs, and a float64 reaches the device whole only as integers.
-    rows = namespace(pair.rows).where(pair.rows == 0, 0, pair.rows)
+    rows = xp.where(pair.rows == 0, 0, pair.rows)
     bits = rows.ravel().view(np.uint32).reshape(len(rows), -1)
-    padded = (pad_rows(array, capacity) for array in (bits, pair.in_x, pair.real))
+    padded = (pad_rows(array, capacity) for array in (bits, pair.in_x, pair.mask))
     return on_host(_find_copies(key, *padded))
 
 
 @compiled()
-def _find_copies(key: jax.Array, bits: jax.Array, in_x: jax.Array, real: jax.Array) -> jax.Array:
+def _find_copies(key: jax.Array, bits: jax.Array, in_x: jax.Array, mask: jax.Array) -> jax.Array:
     row = jnp.arange(len(bits), dtype=np.int32)
     words, _ = random_words(private_key(key, Purpose.NOISE), bits, jnp.arange(bits.shape[1]))
-    value = first_appearance(words.sum(axis=1, dtype=np.uint32), real)
-    of_x, of_y = (total_by(value, (own & real).astype(np.float32)) for own in (in_x, ~in_x))
+    value = first_appearance(words.sum(axis=1, dtype=np.uint32), mask)
+    of_x, of_y = (total_by(value, (own & mask).astype(np.float32)) for own in (in_x, ~in_x))
 
     # A common value must be in every fold, so its rows in x and in y are matched in turn.
-    side = jnp.where(real, 2 * value + in_x, -1)
+    side = jnp.where(mask, 2 * value + in_x, -1)
     order = jnp.argsort(side, stable=True)
     turn = unsort((row - tie_groups(side[order])[0])[None], order[None])[0]
     count = (of_x + of_y).astype(np.int32)
-    ids = (jnp.cumsum(count) - count)[value] + turn * (count > _COMMON_SHARE * real.sum())[value]
-    return jnp.where(real & _agree_beyond_chance(of_x, of_y), first_appearance(ids, real), row)
+    ids = (jnp.cumsum(count) - count)[value] + turn * (count > _COMMON_SHARE * mask.sum())[value]
+    return jnp.where(mask & _agree_beyond_chance(of_x, of_y), first_appearance(ids, mask), row)
 
 
 def _agree_beyond_chance(of_x: jax.Array, of_y: jax.Array) -> jax.Array:

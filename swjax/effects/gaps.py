@@ -6,13 +6,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.compilation import compiled
+from swjax.core.compilation import compiled
+from swjax.core.randomness import Purpose, private_key
+from swjax.core.xp import matmul, total_by
 from swjax.effects.resampling import centred, ratio
 from swjax.effects.slices import Sorted, mean_over_slices, mean_projection
 from swjax.effects.strata import Strata, deal_folds
-from swjax.numerics import matmul
-from swjax.randomness import Purpose, private_key
-from swjax.sorting import total_by
 
 _HALVINGS = 4
 
@@ -78,9 +77,9 @@ def held_out_potential(
 
     Its gap is at most the populations' distance on average, however small the strata are.
     """
-    mass, real = abs(signed), signed != 0
+    mass, mask = abs(signed), signed != 0
     keys = jax.random.split(private_key(key, Purpose.HOLD_OUT), _HALVINGS)
-    first = jax.vmap(lambda key: deal_folds(key, strata, real, 2) == 0)(keys)
+    first = jax.vmap(lambda key: deal_folds(key, strata, mask, 2) == 0)(keys)
 
     def weigh(half: jax.Array) -> jax.Array:
         """The factors that give both samples their whole mass in each block, or else none."""
@@ -100,5 +99,5 @@ def held_out_potential(
         heights = jnp.cumsum((fitted * signed)[:, slices.order], axis=2)
         return slices.integrals(jnp.sign(heights) * (abs(heights) > level))
 
-    potentials = mean_over_slices(of_slices, key, rows, real, num, strata=strata.block)
+    potentials = mean_over_slices(of_slices, key, rows, mask, num, strata=strata.block)
     return jnp.mean(held * centred(potentials, strata.block, mass), axis=0)

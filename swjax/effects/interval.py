@@ -1,15 +1,14 @@
 """An estimate with confidence limits, and the limits that resampled errors give."""
 
-import math
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-import scipy.special
 
-from swjax.inputs import check_count, check_probability, require
-from swjax.numerics import is_traced, namespace
-from swjax.results import short_repr
+from swjax.core import xp
+from swjax.core.edge import require, short_repr
+from swjax.core.xp import gather
+from swjax.inputs import check_count, check_probability
 
 Z_95 = 1.959963984540054
 
@@ -29,41 +28,38 @@ def check_confidence(confidence: Any, num_resamples: Any, tails: int = 2) -> tup
     """The confidence, and a number of resamples that reaches each of its tails."""
     confidence = check_probability("confidence", confidence)
     num = check_count("num_resamples", num_resamples)
-    if not is_traced(confidence) and num < (
-        needed := math.ceil(tails / (1 - confidence + 1e-7)) - 1
-    ):
-        raise ValueError(
-            f"confidence={confidence:g} needs num_resamples of at least {needed}, not {num}."
-        )
+    needed = xp.ceil(tails / (1 - confidence + 1e-7)) - 1
+    require(
+        num >= needed,
+        lambda: (
+            f"confidence={confidence:g} needs num_resamples of at least {needed:.0f}, not {num}."
+        ),
+    )
     return confidence, num
 
 
 def margin(errors: Any, confidence: Any, tails: int = 2) -> Any:
     """The value that one more error exceeds with probability at most (1 - confidence) / tails."""
-    xp, num = namespace(errors, confidence), len(errors)
+    num = len(errors)
     beyond = xp.floor((1 - confidence + 1e-7) / tails * (num + 1))
     place = num - xp.clip(xp.nan_to_num(beyond), 1, num).astype(np.int32)
-    return xp.where(beyond >= 1, xp.sort(errors, axis=0)[place], xp.nan)
+    return xp.where(beyond >= 1, xp.sort(errors, axis=0)[place], np.nan)
 
 
 def student_quantile(confidence: Any, freedom: Any) -> Any:
     """Half an interval's width in standard errors, which have so many degrees of freedom."""
-    xp = namespace(confidence, freedom)
-    z = (scipy.special if xp is np else jax.scipy.special).ndtri((1 + confidence) / 2)
+    z = xp.ndtri((1 + confidence) / 2)
     return (freedom * xp.expm1(z**2 / (freedom - 0.5))) ** 0.5
 
 
 def student_pvalue(ratio: Any, freedom: Any) -> Any:
     """The two-sided p-value that agrees with it. Both take Student's law as Wallace (1959) does."""
-    xp = namespace(ratio, freedom)
     z = ((freedom - 0.5) * xp.log1p(ratio.clip(-1e9, 1e9) ** 2 / freedom)) ** 0.5
-    tail = (scipy.special if xp is np else jax.scipy.special).ndtr(-z)
-    return xp.maximum(2 * tail, np.finfo(np.float32).tiny)
+    return xp.maximum(2 * xp.ndtr(-z), np.finfo(np.float32).tiny)
 
 
 def wilson_interval(rate: Any, count: Any, z: Any = Z_95) -> tuple[Any, Any]:
     """Wilson's score interval, which keeps a width at rates of 0 and 1."""
-    xp = namespace(rate, count, z)
 
     def lower(rate: Any) -> Any:
         # The smaller root of the score equation, in a form that is exactly 0 at a rate of 0.
@@ -73,15 +69,14 @@ def wilson_interval(rate: Any, count: Any, z: Any = Z_95) -> tuple[Any, Any]:
     return lower(xp.asarray(rate)), 1 - lower(1 - xp.asarray(rate))
 
 
-def require_variation(rows: Any, real: Any, first: Any = None) -> Any:
+def require_variation(rows: Any, mask: Any, first: Any = None) -> Any:
     """Refuse rows that are all equal, or flag them if they are traced.
 
     Args:
         first: For each row, the first of those that it is compared with. By default that is all.
     """
-    rows = namespace(rows, real, first).asarray(rows)
     return require(
-        (real[:, None] & (rows != rows[real.argmax() if first is None else first])).any(),
+        (mask[:, None] & (rows != gather(rows, mask.argmax() if first is None else first))).any(),
         "All the rows are equal, so they show nothing of how far off a rare event could lie, and "
         "no resample can bound the error. Collect more rows, or for the rate of a known event use "
         "a binomial interval, such as scipy.stats.binomtest(0, n).proportion_ci().",

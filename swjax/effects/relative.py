@@ -12,28 +12,23 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from swjax.compilation import compiled
-from swjax.directions import MOST_DIRECTIONS
+from swjax.core import xp
+from swjax.core.compilation import compiled
+from swjax.core.edge import as_result, on_host, public, require, short_repr, working_in
 from swjax.effects.interval import require_variation, student_pvalue, student_quantile
 from swjax.effects.resampling import require_free, require_units
 from swjax.effects.slices import Sorted, mean_over_slices, mean_projection
 from swjax.inputs import (
     Data,
-    as_result,
     check_count,
     check_key,
     check_probability,
-    is_plain,
-    on_host,
     pair_samples,
     pool_pair,
     read_samples,
-    require,
-    working_in,
 )
-from swjax.numerics import namespace, standard_promotion
 from swjax.permutation.design import Design
-from swjax.results import short_repr
+from swjax.wasserstein.directions import MOST_DIRECTIONS
 
 
 class CloserResult(NamedTuple):
@@ -54,7 +49,7 @@ class CloserResult(NamedTuple):
         return short_repr(self)
 
 
-@standard_promotion
+@public
 def closer(
     key: jax.Array,
     data: Data,
@@ -90,20 +85,19 @@ def closer(
     for name, size in zip(named, sizes, strict=True):
         require_units(name, size)
     pair = pair_samples(samples, list(named), settle_rounding=True)
-    valid = require_variation(pair.rows, pair.real)
-    plain = is_plain(key, pair.rows)
-    pool = pool_pair(pair, plain=plain, for_distance=True)
+    valid = require_variation(pair.rows, pair.mask)
+    pool = pool_pair(pair, for_distance=True)
     require(
-        not (plain and pool.strained),
+        ~pool.imprecise,
         "Some rows lie so far from the rest that even float64 rounds the others' differences away. "
         "Remove sentinel or fill values.",
     )
     with working_in(pool.rows.dtype):
         found = on_host(_measure(on_host(key), pool.rows, sizes, num if pool.dim > 1 else 1))
 
-    xp, freedom = namespace(found, confidence), int(sizes.min()) - 1
-    valid &= pool.valid & ~pool.strained
-    estimate, variance, growth = (xp.where(valid, part, xp.nan) for part in found)
+    freedom = int(sizes.min()) - 1
+    valid &= pool.valid & ~pool.imprecise
+    estimate, variance, growth = (xp.where(valid, part, np.nan) for part in found)
     # A distance that came out too small has too small a variance as well. So, as in Wilson's
     # interval, each value is judged by the variance that it would have itself.
     z = student_quantile(confidence, freedom)

@@ -11,13 +11,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from swjax.core import xp
+from swjax.core.compilation import staged
+from swjax.core.edge import require
+from swjax.core.randomness import random_below
+from swjax.core.xp import total_by
 from swjax.effects.strata import Strata
-from swjax.inputs import pad_rows, require
-from swjax.numerics import is_traced, namespace, numpy_or_jit
+from swjax.inputs import pad_rows
 from swjax.permutation.design import check_design
 from swjax.permutation.layout import Layout, first_appearance, lay_out
-from swjax.randomness import random_below
-from swjax.sorting import total_by
 
 FEWEST_UNITS = 20
 
@@ -49,7 +51,7 @@ def units_of(layout: Layout, in_x: Any, weights: Any = 1.0) -> tuple[Units, Stra
 
     Too few concrete ones are an error. A row of weight 0 counts as absent.
     """
-    units, strata, effective, alone = _find_units(layout, in_x, weights * layout.real)
+    units, strata, effective, alone = _find_units(layout, in_x, weights * layout.mask)
     valid = require(
         ~alone,
         f"There are too few pairs or strata: resampling them whole needs {FEWEST_UNITS} of about "
@@ -63,13 +65,13 @@ def units_of(layout: Layout, in_x: Any, weights: Any = 1.0) -> tuple[Units, Stra
 
 def require_units(name: str, count: Any) -> Any:
     """Refuse a sample that is worth too few independent rows."""
-    enough = count > FEWEST_UNITS - 0.01
-    if is_traced(enough):
-        return enough
     return require(
-        enough,
-        f"{name} has too few rows: it is worth {count:.3g} independent ones, and an interval needs "
-        f"{FEWEST_UNITS} to come near its confidence. The tests are exact at any size.",
+        count > FEWEST_UNITS - 0.01,
+        lambda: (
+            f"{name} has too few rows: it is worth {count:.3g} independent ones, and an "
+            f"interval needs {FEWEST_UNITS} to come near its confidence. The tests are exact at "
+            "any size."
+        ),
     )
 
 
@@ -84,25 +86,29 @@ def require_free(function: str, design: Any) -> None:
         )
 
 
-def multiplicities(key: jax.Array, units: Units, numbers: jax.Array) -> jax.Array:
-    """(N, resamples): how often each row's unit is drawn. Mask it by ``units.mass > 0``.
+class Bootstrap(NamedTuple):
+    """The resampler of a design's units, from a private key."""
 
-    Resample i depends on the private key and i alone, so padding and batches change no draw.
-    """
-    places, used = jnp.arange(len(units.unit))[:, None], (units.size > 0).astype(np.int32)
-    drawn = units.first[:, None] + random_below(key, numbers[None], places, units.size[:, None])
-    return jax.vmap(total_by, (1, None), 1)(drawn, jnp.asarray(used))[units.unit]
+    key: jax.Array
+    units: Units
 
+    def counts(self, numbers: jax.Array) -> jax.Array:
+        """(N, resamples) how often each row's unit is drawn. Mask it by ``units.mass > 0``."""
+        key, units = self
+        places, used = jnp.arange(len(units.unit))[:, None], (units.size > 0).astype(np.int32)
+        drawn = units.first[:, None] + random_below(key, numbers[None], places, units.size[:, None])
+        return jax.vmap(total_by, (1, None), 1)(drawn, jnp.asarray(used))[units.unit]
 
-def mass_errors(key: jax.Array, units: Units, numbers: jax.Array) -> jax.Array:
-    """(N, resamples): how a resample changes each row's mass, to first order."""
-    mass, dtype = units.mass[:, None], units.mass.dtype
-    extra = mass * (multiplicities(key, units, numbers) - 1).astype(dtype)
-    share = ratio(mass, total_by(units.group, mass)[units.group])
-    # A resample's spread falls short of a sample's by Bessel's factor.
-    size = units.size[units.unit].astype(dtype)[:, None]
-    bessel = ratio(size, size - 1) ** 0.5
-    return (extra - share * total_by(units.group, extra)[units.group]) * bessel
+    def draw(self, numbers: jax.Array) -> jax.Array:
+        """(N, resamples) how each resample changes each row's mass, to first order."""
+        units = self.units
+        mass, dtype = units.mass[:, None], units.mass.dtype
+        extra = mass * (self.counts(numbers) - 1).astype(dtype)
+        share = ratio(mass, total_by(units.group, mass)[units.group])
+        # A resample's spread falls short of a sample's by Bessel's factor.
+        size = units.size[units.unit].astype(dtype)[:, None]
+        bessel = ratio(size, size - 1) ** 0.5
+        return (extra - share * total_by(units.group, extra)[units.group]) * bessel
 
 
 def centred(values: jax.Array, ids: jax.Array, mass: jax.Array) -> jax.Array:
@@ -111,35 +117,35 @@ def centred(values: jax.Array, ids: jax.Array, mass: jax.Array) -> jax.Array:
     return values - means[ids].T
 
 
-@numpy_or_jit()
+@staged()
 def _find_units(layout: Layout, in_x: Any, weights: Any) -> tuple[Units, Strata, list, Any]:
-    xp, row = namespace(layout, in_x, weights), np.arange(len(in_x))
-    in_x, start = xp.asarray(in_x), layout.strata()[0][layout.unit]
+    row = np.arange(len(in_x))
+    start = layout.strata()[0][layout.unit]
     mass, mix = _in_one_mix(start, in_x, weights)
-    real = mass > 0
+    mask = mass > 0
 
     def by_side(ids: Any) -> Any:
-        return first_appearance(2 * ids + in_x, real)
+        return first_appearance(2 * ids + in_x, mask)
 
     def in_stratum(marked: Any) -> Any:
-        return total_by(stratum, (marked & real).astype(np.int32))[stratum] > 0
+        return total_by(stratum, (marked & mask).astype(np.int32))[stratum] > 0
 
     # From here on, the first row of a set names it.
-    stratum, cluster = (first_appearance(ids, real) for ids in (start, layout.unit))
+    stratum, cluster = (first_appearance(ids, mask) for ids in (start, layout.unit))
     side = by_side(stratum)
     cell = xp.where(in_stratum(in_x != in_x[cluster]), stratum, side)
-    clusters_in_side = total_by(side, (real & (by_side(cluster) == row)).astype(np.int32))
+    clusters_in_side = total_by(side, (mask & (by_side(cluster) == row)).astype(np.int32))
     paired = in_stratum(clusters_in_side[side] < 2)
-    block = xp.where(paired, (paired & real).argmax(), stratum).astype(np.int32)
+    block = xp.where(paired, (paired & mask).argmax(), stratum).astype(np.int32)
     strata = Strata(block, xp.where(paired, block, cell), xp.where(paired, stratum, cluster))
 
     many = _effective(mix) > FEWEST_UNITS - 0.01
-    drawn = lay_out(in_x, real, xp.where(many, 0, cell), xp.where(many, stratum, cluster))
+    drawn = lay_out(in_x, mask, xp.where(many, 0, cell), xp.where(many, stratum, cluster))
     first, _, size = drawn.strata()
     group = xp.where(many, in_x, side).astype(np.int32)
     units = Units(drawn.unit, first * (size > 0), size, mass, group)
     effective = [_effective(total_by(units.unit, mass * own)) for own in (in_x, ~in_x)]
-    return units, strata, effective, ~many & (paired & real).any() & ((mix > 0).sum() > 1)
+    return units, strata, effective, ~many & (paired & mask).any() & ((mix > 0).sum() > 1)
 
 
 def _in_one_mix(stratum: Any, in_x: Any, weights: Any) -> tuple[Any, Any]:
@@ -147,7 +153,7 @@ def _in_one_mix(stratum: Any, in_x: Any, weights: Any) -> tuple[Any, Any]:
 
     The mix is Mantel and Haenszel's, which leaves out a stratum that one sample lacks.
     """
-    xp, sides = namespace(stratum, in_x, weights), (in_x, ~in_x)
+    sides = (in_x, ~in_x)
     weights = xp.where(
         in_x, *(_shares(weights * side) * (side & (weights > 0)).sum() for side in sides)
     )
@@ -168,4 +174,4 @@ def _shares(values: Any) -> Any:
 
 def ratio(top: Any, bottom: Any) -> Any:
     """``top / bottom``, and 0 where there is nothing to divide by."""
-    return top * (bottom > 0) / namespace(top, bottom).where(bottom > 0, bottom, 1)
+    return top * (bottom > 0) / xp.where(bottom > 0, bottom, 1)

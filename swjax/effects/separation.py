@@ -7,21 +7,24 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from swjax.compilation import compiled
+from swjax.core import xp
+from swjax.core.compilation import compiled
+from swjax.core.edge import as_result, on_host, public
+from swjax.core.numerics import default_float
+from swjax.core.randomness import Purpose, private_key
+from swjax.core.sorting import runs
+from swjax.core.xp import gather, total_by, unsort
 from swjax.effects.boosting import fit_scores
 from swjax.effects.copies import find_copies
 from swjax.effects.interval import Interval, student_quantile, wilson_interval
 from swjax.effects.resampling import centred, ratio, units_of
 from swjax.effects.strata import Strata, deal_folds
-from swjax.inputs import Data, Kinds, as_result, capacity_for, check_probability, on_host, pad_rows
-from swjax.numerics import default_float, is_traced, namespace, standard_promotion
-from swjax.permutation.batches import shuffle_order
+from swjax.inputs import Data, Kinds, capacity_for, check_probability, pad_rows
 from swjax.permutation.design import Design
+from swjax.permutation.draws import shuffle_order
 from swjax.permutation.layout import first_appearance
 from swjax.permutation.plan import Plan, plan_samples
 from swjax.permutation.statistic import Shuffled
-from swjax.randomness import Purpose, private_key
-from swjax.sorting import runs, total_by, unsort
 from swjax.two_sample.adaptive.algorithm import MAX_ROWS
 from swjax.two_sample.adaptive.columns import Columns, Values, measure_columns
 from swjax.two_sample.adaptive.state import arrange
@@ -42,7 +45,7 @@ class _Rows(NamedTuple):
     strata: Strata
 
 
-@standard_promotion
+@public
 def separability(
     key: jax.Array,
     x: Data,
@@ -79,9 +82,9 @@ def separability(
     if max(plan.sizes) > MOST_ROWS:
         kept, counted = _subsample(plan, rows)
         rows = _select(rows, kept, counted)
-        chosen = namespace(kept, pair.rows).asarray(pair.rows)[kept]
+        chosen = gather(pair.rows, kept)
         pair = pair._replace(rows=chosen, in_x=rows.in_x, in_y=~rows.in_x).only(counted)
-    capacity = capacity_for(len(pair.rows), plan.plain)
+    capacity = capacity_for(len(pair.rows))
     original = find_copies(plan.key, pair, capacity)
     # Copies are screened as one row, or being repeated would itself tell the samples apart.
     distinct = (original == np.arange(capacity))[: len(pair.rows)]
@@ -95,37 +98,34 @@ def separability(
 
     # Wilson's interval for a share, with the count that gives this variance. The small terms
     # keep that count finite when the samples are perfectly separated.
-    xp = namespace(auc, confidence, valid, plan.valid)
     count = (auc * (1 - auc) + 1 / fewest) / (variance + 1 / fewest**2)
     limits = auc, *wilson_interval(auc, count, student_quantile(confidence, fewest - 1))
     return as_result(
-        Interval(*(xp.where(valid & plan.valid, v.clip(0, 1), xp.nan) for v in limits))
+        Interval(*(xp.where(valid & plan.valid, v.clip(0, 1), np.nan) for v in limits))
     )
 
 
 def _subsample(plan: Plan, rows: _Rows) -> tuple[Any, Any]:
     """The places of some random rows of each sample, and which of them take part."""
     size, parts = len(rows.mass), []
-    capacity = capacity_for(size, plan.plain)
+    capacity = capacity_for(size)
     # A small stratum is taken whole, or few of its rows would have another to be ranked against.
     stratum = first_appearance(plan.layout.strata()[0][plan.layout.unit], rows.mass > 0)
     small = total_by(stratum, (rows.mass > 0).astype(np.int32))[stratum] <= _SMALL_STRATUM
-    together = namespace(small).where(small, stratum, np.arange(size, dtype=np.int32))
+    together = xp.where(small, stratum, np.arange(size, dtype=np.int32))
     by_row = (pad_rows(array, capacity) for array in (rows.mass > 0, together))
     order = on_host(shuffle_order(plan.key, *by_row))[:size]
-    xp = namespace(order, plan.pair.in_x)
     for own, count in zip((plan.pair.in_x, plan.pair.in_y), plan.sizes, strict=True):
-        usable = xp.asarray(own & (rows.mass > 0))[order.clip(max=size - 1)]
+        usable = gather(own & (rows.mass > 0), order.clip(max=size - 1))
         first = xp.argsort(~usable, stable=True)[: min(count, MOST_ROWS)]
         parts.append((order[first].clip(max=size - 1), usable[first]))
     kept, counted = map(xp.concatenate, zip(*parts, strict=True))
-    return (kept, counted) if is_traced(kept) else (kept[counted], counted[counted])
+    return kept, counted
 
 
 def _select(rows: _Rows, kept: Any, counted: Any) -> _Rows:
     """These rows alone, with each of their sets named by its first row."""
-    xp = namespace(rows, kept)
-    in_x, mass, *sets = jax.tree.map(lambda array: xp.asarray(array)[kept], rows)
+    in_x, mass, *sets = jax.tree.map(lambda array: gather(array, kept), rows)
     return _Rows(in_x, mass * counted, *jax.tree.map(lambda s: first_appearance(s, counted), sets))
 
 
@@ -170,12 +170,12 @@ def _cross_validate(
 
 def _hold_out(key: jax.Array, original: jax.Array, rows: _Rows) -> tuple[jax.Array, jax.Array]:
     """Each row's fold, and (N, folds) whether it helps to fit the scores of each."""
-    real, unit = rows.mass > 0, rows.strata.unit
+    mask, unit = rows.mass > 0, rows.strata.unit
     # A unit joins the fold of the first unit that it has a copy from.
-    source = jax.ops.segment_min(jnp.where(real, unit[original], len(unit)), unit, len(unit))
-    fold = deal_folds(key, rows.strata, real, _FOLDS)[source[unit]]
+    source = jax.ops.segment_min(jnp.where(mask, unit[original], len(unit)), unit, len(unit))
+    fold = deal_folds(key, rows.strata, mask, _FOLDS)[source[unit]]
     # One that has copies from several cannot join them all, so those copies do not train.
-    held = real[:, None] & (fold[:, None] == np.arange(_FOLDS))
+    held = mask[:, None] & (fold[:, None] == np.arange(_FOLDS))
     return fold, total_by(original, held.astype(np.int32))[original] == 0
 
 
@@ -187,8 +187,8 @@ def _placements(
     Its rivals are the other sample's rows in its fold and block. Each sample's weights sum to 1,
     and the weighted mean of its shares is the AUC.
     """
-    in_x, real = sides[0] > 0, sides.any(axis=0)
-    contest = first_appearance(_FOLDS * block + fold, real)
+    in_x, mask = sides[0] > 0, sides.any(axis=0)
+    contest = first_appearance(_FOLDS * block + fold, mask)
     totals = total_by(contest, sides.T)[contest].T
     shares = ratio(sides, totals)
 

@@ -17,37 +17,26 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from swjax.batching import call_budget, for_each
-from swjax.compilation import compiled
-from swjax.directions import MOST_DIRECTIONS
+from swjax.core import xp
+from swjax.core.compilation import bind, compiled
+from swjax.core.driver import map_batches, size_batches
+from swjax.core.edge import as_result, on_host, public, working_in
+from swjax.core.randomness import Purpose, private_key, random_normal
+from swjax.core.xp import gather, matmul
 from swjax.effects.gaps import Observed, held_out_potential, observe
 from swjax.effects.interval import Interval, check_confidence, margin, require_variation
-from swjax.effects.resampling import Units, mass_errors, units_of
+from swjax.effects.resampling import Bootstrap, Units, units_of
 from swjax.effects.slices import Sorted, mean_over_slices
 from swjax.effects.tails import unseen_errors, unseen_terms
-from swjax.inputs import (
-    Data,
-    as_result,
-    check_count,
-    is_plain,
-    on_host,
-    pad_rows,
-    pool_pair,
-    read_weights,
-    require_same_order,
-    working_in,
-)
-from swjax.labels import take
-from swjax.numerics import is_traced, matmul, namespace, standard_promotion
+from swjax.inputs import Data, check_count, pad_rows, pool_pair, read_weights, require_same_order
 from swjax.permutation.design import Design
 from swjax.permutation.plan import Plan, plan_samples
-from swjax.randomness import Purpose, private_key, random_normal
-from swjax.wasserstein.distances import is_blurred
+from swjax.wasserstein.directions import MOST_DIRECTIONS
 
 _BATCH_VALUES, _LARGEST_BATCH, _STEP = 2**23, 256, 8
 
 
-@standard_promotion
+@public
 def sliced_wasserstein_interval(
     key: jax.Array,
     x: Data,
@@ -88,14 +77,13 @@ def sliced_wasserstein_interval(
     weights = _weights_of(plan, x_weights, y_weights)
     units, strata, valid = units_of(plan.layout, plan.pair.in_x, weights)
     pair = plan.pair.only(units.mass > 0)
-    valid &= plan.valid & require_variation(pair.rows, pair.real, strata.block)
-    plain = plan.plain and is_plain(weights, confidence)
-    pool = pool_pair(pair, plain=plain, for_distance=True)
+    valid &= plan.valid & require_variation(pair.rows, pair.mask, strata.block)
+    pool = pool_pair(pair, for_distance=True)
     size, num = len(pool.rows), num if pool.dim > 1 else 1
 
     with working_in(pool.rows.dtype):
         units = units.padded(size, pool.rows.dtype)
-        signed = namespace(pool.in_x, units).where(pool.in_x, units.mass, -units.mass)
+        signed = xp.where(pool.in_x, units.mass, -units.mass)
         data = on_host((plan.key, pool.rows, signed))
         whole = observed = observe(*data, num)
         potentials = [whole.potentials]
@@ -104,13 +92,14 @@ def sliced_wasserstein_interval(
             observed = observe(*data, num, strata.block)
             potentials += [observed.potentials, held_out_potential(*data, num, strata)[None]]
         potentials, whole, observed = on_host((potentials, whole, observed))
-        values = namespace(potentials).concatenate(potentials)
+        values = xp.concatenate(potentials)
         unseen = unseen_terms(values, pool.rows, pool.in_x, units.mass, units.unit, units.group)
-        batch = min(_LARGEST_BATCH, _BATCH_VALUES / size, max(call_budget() / (size * num), 32))
-        resample = partial(_resample, *data, on_host(units), values, unseen, num=num)
-        errors = for_each(resample, num_resamples, max(batch, 8), plain)
-
-    xp = namespace(observed, errors, confidence, valid)
+        resample = bind(_resample, *data, on_host(units), values, unseen, num=num)
+        # The walk along a slice is fastest while a batch's errors fit the cache.
+        batch = size_batches(
+            resample, num_resamples, max(8, min(_LARGEST_BATCH, _BATCH_VALUES // size))
+        )
+        errors = map_batches(resample, num_resamples, batch, "resample")
 
     def shortfall(found: Observed, gaps: Any) -> Any:
         """The gap's errors are sizes, so one tail of theirs holds both signs."""
@@ -126,20 +115,19 @@ def sliced_wasserstein_interval(
         below = shortfall(observed, errors.gaps[:, 2:])
         low = xp.minimum(xp.maximum(low, estimate - overfit - below), estimate)
     limits = estimate, xp.maximum(low, 0), estimate + above
-    valid &= ~is_blurred(estimate, pool, plan.key)
-    return as_result(Interval(*(pool.restore(xp.where(valid, end, xp.nan)) for end in limits)))
+    valid &= ~pool.drowns(estimate)
+    return as_result(Interval(*(pool.restore(xp.where(valid, end, np.nan)) for end in limits)))
 
 
 def _weights_of(plan: Plan, x_weights: Data, y_weights: Data) -> Any:
     """The weights of the plan's rows. Those of the rows that take no part may be anything."""
     n, m = plan.sizes
-    real = plan.pair.real
-    mask = real if is_traced(real) else np.isin(np.arange(n + m), plan.kept)
+    mask = plan.as_given(plan.pair.mask, False)
     weights = [
         read_weights("x_weights", x_weights, n, mask[:n]),
         read_weights("y_weights", y_weights, m, mask[n:]),
     ]
-    return namespace(weights).concatenate(weights)[plan.kept]
+    return xp.concatenate(weights)[plan.kept]
 
 
 class _Errors(NamedTuple):
@@ -163,7 +151,7 @@ def _resample(
     num: int,
 ) -> _Errors:
     draw_key, noise_key, tail_key = jax.random.split(private_key(key, Purpose.INTERVAL), 3)
-    errors = jnp.sign(signed)[:, None] * mass_errors(draw_key, units, numbers)
+    errors = jnp.sign(signed)[:, None] * Bootstrap(draw_key, units).draw(numbers)
     errors = jax.lax.optimization_barrier(errors)
     norms = mean_over_slices(partial(_norms, errors), key, rows, signed != 0, num, len(numbers))
     tails = unseen_errors(tail_key, unseen, numbers)
@@ -180,7 +168,7 @@ def _norms(errors: jax.Array, slices: Sorted) -> jax.Array:
     def walk(state: tuple[jax.Array, jax.Array], step: tuple) -> tuple[Any, None]:
         height, area = state
         for row, gap in zip(*step, strict=True):
-            height += take(errors, row)
+            height += gather(errors, row)
             area += abs(height) * gap[:, None]
         return (height, area), None
 

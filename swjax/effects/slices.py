@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.directions import directions_at, slices_of
-from swjax.numerics import even_share, matmul
-from swjax.randomness import Purpose, private_key
-from swjax.sorting import sort_with_order
+from swjax.core.numerics import even_share
+from swjax.core.randomness import Purpose, private_key
+from swjax.core.xp import matmul, sort_with_order
+from swjax.wasserstein.directions import directions_at, slices_of
 
 _BLOCK_VALUES, _LANES = 2**21, 2**15
 
@@ -38,7 +38,7 @@ def mean_over_slices(
     measure: Callable[[Sorted], Any],
     key: jax.Array,
     rows: jax.Array,
-    real: jax.Array,
+    mask: jax.Array,
     num: int,
     lanes: int = 1,
     strata: jax.Array | None = None,
@@ -54,10 +54,10 @@ def mean_over_slices(
 
     def of_block(numbers: jax.Array) -> Any:
         slices = slices_of(rows, directions_at(source, numbers, rows.shape[1]))
-        values, order = sort_with_order(jnp.where(real, slices, jnp.inf))
+        values, order = sort_with_order(jnp.where(mask, slices, jnp.inf))
         joined: Any = True
         if strata is not None:
-            ids = jnp.where(real, strata, len(real))[order]
+            ids = jnp.where(mask, strata, len(mask))[order]
             ids, values, order = jax.lax.sort((ids, values, order), is_stable=True)
             joined = jnp.diff(ids, append=ids[:, -1:]) == 0
         gaps = jnp.diff(values, append=values[:, -1:])

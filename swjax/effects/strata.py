@@ -6,9 +6,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from swjax.core.randomness import random_below
+from swjax.core.sorting import tie_groups
+from swjax.core.xp import unsort
 from swjax.permutation.draws import random_order
-from swjax.randomness import random_below
-from swjax.sorting import tie_groups, unsort
 
 
 class Strata(NamedTuple):
@@ -27,16 +28,16 @@ class Strata(NamedTuple):
     unit: jax.Array
 
 
-def deal_folds(key: jax.Array, strata: Strata, real: jax.Array, num: int) -> jax.Array:
+def deal_folds(key: jax.Array, strata: Strata, mask: jax.Array, num: int) -> jax.Array:
     """Each row's fold, from a private key. A fold has both samples of a block, or neither."""
-    row = jnp.arange(len(real), dtype=np.int32)
+    row = jnp.arange(len(mask), dtype=np.int32)
     # The draws go by the count of real rows, so that the others change nothing.
-    counter = jnp.cumsum(real, dtype=np.int32)
-    cell = jnp.where(real & (strata.unit == row), strata.cell, len(row))
+    counter = jnp.cumsum(mask, dtype=np.int32)
+    cell = jnp.where(mask & (strata.unit == row), strata.cell, len(row))
     order = random_order(key, cell, counter)
     first, last = tie_groups(cell[order])
     turn, size = unsort(jnp.stack([row - first, last - first + 1]), jnp.stack([order, order]))
-    sizes = jnp.where(real, size[strata.unit], num)
+    sizes = jnp.where(mask, size[strata.unit], num)
     filled = jax.ops.segment_min(sizes, strata.block, len(row)).clip(1, num)[strata.block]
     start = random_below(key, counter[strata.block], 1, jnp.int32(num))
     return (start + turn[strata.unit] % filled) % num

@@ -10,11 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from swjax.compilation import compiled
+from swjax.core.compilation import compiled
+from swjax.core.randomness import random_words
+from swjax.core.xp import matmul, total_by
 from swjax.effects.resampling import centred, ratio
-from swjax.numerics import matmul
-from swjax.randomness import random_words
-from swjax.sorting import total_by
 
 _LONGEST_TAIL, _FEWEST_IN_TAIL = 32, 5
 # An unseen term is at most this many times the largest, as for a Pareto tail of index 1.2.
@@ -37,9 +36,9 @@ def unseen_terms(
         values: (k, N) functions of the rows.
         mass, unit, group: As in ``Units``.
     """
-    real, deviations = mass > 0, centred(values, group, mass)
-    leader = jax.ops.segment_max(jnp.arange(len(mass)) * real, group, len(mass))[group]
-    differs = real & (rows != rows[leader]).any(axis=1)
+    mask, deviations = mass > 0, centred(values, group, mass)
+    leader = jax.ops.segment_max(jnp.arange(len(mass)) * mask, group, len(mass))[group]
+    differs = mask & (rows != rows[leader]).any(axis=1)
 
     shares = [total_by(unit, mass * own) for own in (in_x, ~in_x)]
     of_x, of_y = (total_by(unit, (deviations * mass * own).T).T for own in (in_x, ~in_x))
@@ -47,8 +46,8 @@ def unseen_terms(
 
     def of_sample(own: jax.Array, share: jax.Array, terms: jax.Array) -> jax.Array:
         # A constant sample has no tail, so the other one shows where its unseen rows may lie.
-        others = (values - matmul(values, mass * own)[:, None]) * real
-        borrowed = _tails(others, real) * jnp.sum(share**2)
+        others = (values - matmul(values, mass * own)[:, None]) * mask
+        borrowed = _tails(others, mask) * jnp.sum(share**2)
         return jnp.where((differs & own).any(), _tails(terms, (share > 0) & ~shared), borrowed)
 
     # If the two sides of every unit agree, an unseen one may differ by as much as a side holds.

@@ -9,21 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from swjax.compilation import compiled
+from swjax.core import xp
+from swjax.core.compilation import compiled
+from swjax.core.edge import nan_unless, public, require, short_repr
+from swjax.core.numerics import default_float
+from swjax.core.programs import fingerprint
+from swjax.core.randomness import Purpose, private_key
 from swjax.fitting.gradients import require_gradients
-from swjax.inputs import (
-    Data,
-    check_count,
-    check_function,
-    check_key,
-    check_size,
-    read_sample,
-    require,
-)
-from swjax.numerics import default_float, is_traced, standard_promotion
-from swjax.programs import fingerprint
-from swjax.randomness import Purpose, private_key
-from swjax.results import short_repr
+from swjax.inputs import Data, check_count, check_function, check_key, check_size, read_sample
 
 Generator: TypeAlias = Callable[[jax.Array, Any, int], jax.Array]
 Loss: TypeAlias = Callable[[jax.Array, jax.Array, jax.Array], jax.Array]
@@ -72,7 +65,7 @@ class Descent(NamedTuple):
     num_steps: int
 
 
-@standard_promotion
+@public
 def fit(
     key: jax.Array,
     generator: Generator,
@@ -146,23 +139,19 @@ def fit_rows(
     """``fit`` on checked arguments. ``by_entry`` is as for ``require_gradients``."""
     start = jax.tree.map(_as_float, params)
     result, finite = descend(key, start, rows, descent)
-    _require_finite(result.losses, finite)
+    require(xp.all(finite), lambda: _why_not_finite(result.losses, finite))
     valid = require_gradients(key, descent.sampler, start, result.params, by_entry)
-    if not is_traced(valid):
-        return result
-    return result._replace(params=_nan_unless(valid, result.params))
+    return result._replace(params=nan_unless(valid, result.params))
 
 
-def _require_finite(losses: jax.Array, finite: jax.Array) -> None:
-    if is_traced(finite) or finite.all():
-        return
+def _why_not_finite(losses: jax.Array, finite: jax.Array) -> str:
     step = int(np.argmin(finite))
     if np.isfinite(losses[step]):
-        raise ValueError(
+        return (
             f"The parameters turned NaN or infinite at step {step}, from a finite loss. Check "
             "the generator's gradient, or lower the learning rate."
         )
-    raise ValueError(
+    return (
         f"The loss turned non-finite ({losses[step]}) at step {step}. The generator's "
         "sample is not finite, or the loss cannot handle it. Start nearer the data, lower the "
         "learning rate, or call the loss on a sample outside fit to see its own error."
@@ -171,13 +160,12 @@ def _require_finite(losses: jax.Array, finite: jax.Array) -> None:
 
 def in_default_float(rows: Any, detail: float) -> jax.Array:
     """Refuse rows whose offset would round away this share of a column's spread."""
-    if not is_traced(rows):
-        lost = np.finfo(default_float()).eps * abs(rows.mean(axis=0)) > detail * rows.std(axis=0)
-        require(
-            not (lost & (np.ptp(rows, axis=0) > 0)).any(),
-            f"data lie so far from zero, beside their spread, that {default_float()} would round "
-            "their differences away. Subtract the offset first.",
-        )
+    lost = np.finfo(default_float()).eps * abs(rows.mean(axis=0)) > detail * rows.std(axis=0)
+    require(
+        ~(lost & (xp.ptp(rows, axis=0) > 0)).any(),
+        f"data lie so far from zero, beside their spread, that {default_float()} would round "
+        "their differences away. Subtract the offset first.",
+    )
     return jnp.asarray(rows, default_float())
 
 
@@ -222,11 +210,7 @@ def follow(
 
     start = params, optimizer.init(params)
     (params, _), (losses, finite) = jax.lax.scan(step, start, jnp.arange(num_steps))
-    return FitResult(_nan_unless(finite.all(), params), losses), finite
-
-
-def _nan_unless(valid: jax.Array, params: Any) -> Any:
-    return jax.tree.map(lambda leaf: jnp.where(valid, leaf, jnp.nan), params)
+    return FitResult(nan_unless(finite.all(), params), losses), finite
 
 
 def _as_float(leaf: Any) -> jax.Array:

@@ -7,8 +7,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.compilation import compiled
-from swjax.numerics import is_traced
+from swjax.core import xp
+from swjax.core.compilation import compiled
+from swjax.core.edge import require
+from swjax.core.numerics import Tree
 
 Draw: TypeAlias = Callable[[jax.Array, Any], jax.Array]
 """From a key and parameters to rows."""
@@ -22,15 +24,17 @@ def require_gradients(key: jax.Array, draw: Draw, start: Any, end: Any, by_entry
         by_entry: Whether one entry of an array is enough. A network may have some dead units.
     """
     flat, stuck = _find_stuck(key, start, end, draw, by_entry)
-    if is_traced(stuck) or not stuck:
-        return ~stuck
+    return require(xp.logical_not(stuck), lambda: _name_stuck(key, draw, end, flat))
+
+
+def _name_stuck(key: jax.Array, draw: Draw, end: Tree, flat: Tree) -> str:
     names = []
     for path, entries in jax.tree.leaves_with_path(flat):
         alone = jax.tree.map_with_path(lambda at, own, path=path: own & (at == path), flat)
         if entries.any() and _changes_sample(key, draw, end, alone):
             places = "" if entries.all() else f" at {np.argwhere(entries).tolist()}"
             names.append(f"params{jax.tree_util.keystr(path)}{places}")
-    raise ValueError(
+    return (
         f"The generator's sample depends on {' and '.join(names) or 'params'} but has no gradient "
         "in it, so the fit would return its start. Replace discrete draws, comparisons and "
         "rounding with smooth ones, such as a Gumbel-softmax. To hold a parameter fixed, move it "

@@ -15,8 +15,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from swjax.batching import for_each
-from swjax.compilation import compiled
+from swjax.core import xp
+from swjax.core.compilation import bind, compiled
+from swjax.core.driver import map_batches
+from swjax.core.edge import as_result, on_host, public, require
+from swjax.core.numerics import Array, Tree, even_share
+from swjax.core.randomness import Purpose, private_key, random_below
 from swjax.effects.interval import Interval, check_confidence, margin, require_variation
 from swjax.effects.resampling import require_free, require_units
 from swjax.effects.tails import stretch
@@ -31,15 +35,13 @@ from swjax.fitting.descent import (
     follow,
     in_default_float,
 )
-from swjax.inputs import Data, as_result, check_key, is_plain, on_host, read_sample, require
-from swjax.numerics import even_share, namespace, standard_promotion
+from swjax.inputs import Data, check_key, read_sample
 from swjax.permutation.design import Design
-from swjax.randomness import Purpose, private_key, random_below
 
 _LARGEST_BATCH, _BATCH_VALUES, _CONTINUED = 25, 2**16, 19
 
 
-@standard_promotion
+@public
 def fit_interval(
     key: jax.Array,
     generator: Generator,
@@ -89,33 +91,26 @@ def fit_interval(
     estimate = fit_rows(key, params, rows, descent, by_entry=True).params
 
     most = min(_LARGEST_BATCH, _BATCH_VALUES // (descent.sampler.size + len(rows)) // rows.shape[1])
-    batch, plain = even_share(num, most), is_plain(key, estimate, rows)
+    batch, estimate = even_share(num, most), on_host(estimate)
 
-    def refit(turn: int, starts: Any, numbers: Any) -> Any:
-        xp = namespace(starts, numbers)
-        own = jax.tree.map(lambda leaf: xp.take(leaf, numbers, axis=0, mode="clip"), starts)
-        return _refit(key, own, rows, numbers, turn, descent)
+    def refit(starts: Tree, turn: int, count: int) -> Tree:
+        compute = bind(_refit, key, starts, rows, np.int32(turn), descent=descent)
+        return map_batches(compute, count, batch, "resample")
 
-    estimate = on_host(estimate)
-    refits = for_each(
-        partial(refit, 0, jax.tree.map(lambda leaf: leaf[None], estimate)), num, batch, plain
-    )
-    further = for_each(
-        partial(refit, 1, refits), min(num, _CONTINUED + -_CONTINUED % batch), batch, plain
-    )
+    refits = refit(jax.tree.map(lambda leaf: xp.repeat(leaf[None], num, axis=0), estimate), 0, num)
+    further = refit(refits, 1, min(num, _CONTINUED + -_CONTINUED % batch))
     errors, later = (
         jax.tree.map(lambda fits, first: fits - first, fits, estimate) for fits in (refits, further)
     )
     for converged in jax.tree.leaves(jax.tree.map(_require_convergence, errors, later)):
         valid &= converged
 
-    invert = partial(_invert, key, estimate, descent=descent, count=len(rows))
-    sources = for_each(invert, num, batch, plain)
+    invert = bind(_invert, key, estimate, descent=descent, count=len(rows))
+    sources = map_batches(invert, num, batch, "resample")
     for leaf in jax.tree.leaves(sources):
         valid &= _require_finite(leaf)
 
     def limit(side: int, value: Any, error: Any, source: Any) -> Any:
-        xp = namespace(valid, confidence, value, error, source)
         by_rows = margin(abs(error), confidence, tails=1)
         by_model = _reach(side * (source - value), confidence)
         # The data say nothing of a parameter that no refit moved.
@@ -133,12 +128,12 @@ def _reach(offsets: Any, confidence: Any) -> Any:
     """
     centre = offsets.mean(axis=0)
     symmetric = centre + margin(abs(offsets - centre), confidence, tails=1)
-    return namespace(symmetric).fmax(symmetric, margin(offsets, confidence))
+    return xp.fmax(symmetric, margin(offsets, confidence))
 
 
 def _require_finite(refits: Any) -> Any:
     return require(
-        namespace(refits).isfinite(refits).all(),
+        xp.isfinite(refits).all(),
         "A fit to a resample turned NaN or infinite. Lower the learning rate, and give the "
         "generator parameters that may take any value, such as the logarithm of a scale.",
     )
@@ -146,7 +141,7 @@ def _require_finite(refits: Any) -> Any:
 
 def _require_convergence(errors: Any, later: Any) -> Any:
     """From how far each refit moved, and how far the first few had after as many steps again."""
-    xp, early = namespace(errors, later), errors[: len(later)]
+    early = errors[: len(later)]
     finite = _require_finite(errors) & _require_finite(later)
     # Noise scatters the refits both ways. Only an unfinished descent takes them all one way.
     drifts = abs(errors.mean(axis=0)) > 2 * errors.std(axis=0)
@@ -162,7 +157,7 @@ def _require_convergence(errors: Any, later: Any) -> Any:
 
 @compiled("descent")
 def _refit(
-    key: jax.Array, starts: Any, data: jax.Array, numbers: Any, turn: Any, descent: Descent
+    key: jax.Array, starts: Any, data: jax.Array, turn: Array, numbers: Array, descent: Descent
 ) -> Any:
     draw_key, fit_key = jax.random.split(private_key(key, Purpose.REFITS))
 
@@ -170,7 +165,8 @@ def _refit(
         own_key = jax.random.fold_in(fit_key, 2 * number + turn)
         return descend(own_key, params, _resample(draw_key, data, number), descent)[0].params
 
-    return jax.vmap(one)(starts, numbers)
+    own = jax.tree.map(lambda leaf: jnp.take(leaf, numbers, axis=0, mode="clip"), starts)
+    return jax.vmap(one)(own, numbers)
 
 
 def _resample(key: jax.Array, data: jax.Array, number: jax.Array) -> jax.Array:

@@ -12,7 +12,6 @@ from swjax.inputs.arguments import (
     check_positive,
     check_probability,
     check_size,
-    require,
 )
 from swjax.inputs.containers import (
     Data,
@@ -34,11 +33,9 @@ from swjax.inputs.pool import (
     capacity_for,
     pad_rows,
     pool_pair,
-    pool_samples,
     size_class,
     width_class,
 )
-from swjax.inputs.precision import as_result, is_plain, on_host, working_in
 from swjax.inputs.samples import Sample, read_sample, read_samples, read_weights, require_finite
 
 __all__ = [
@@ -49,7 +46,6 @@ __all__ = [
     "Pair",
     "Pool",
     "Sample",
-    "as_result",
     "capacity_for",
     "check_choice",
     "check_count",
@@ -64,12 +60,9 @@ __all__ = [
     "collect",
     "column_names",
     "in_coarsest_unit",
-    "is_plain",
-    "on_host",
     "pad_rows",
     "pair_samples",
     "pool_pair",
-    "pool_samples",
     "read_array",
     "read_column",
     "read_columns",
@@ -79,10 +72,8 @@ __all__ = [
     "read_samples",
     "read_tables",
     "read_weights",
-    "require",
     "require_finite",
     "require_same_order",
     "size_class",
     "width_class",
-    "working_in",
 ]

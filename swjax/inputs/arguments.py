@@ -12,7 +12,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.numerics import default_float, is_traced
+from swjax.core import xp
+from swjax.core.edge import nan_unless, require, require_static
+from swjax.inputs.arrays import as_scalar
 
 MOST_DRAWS = 10**7
 """The limit on permutations, resamples, trials and steps, each of which keeps a number."""
@@ -20,13 +22,6 @@ MOST_VALUES = 2**28
 """The limit on the entries of an array that swjax is asked to make."""
 
 _RAW_KEYS = {(1,): "philox2x32", (2,): "threefry2x32", (4,): "rbg"}
-
-
-def require(holds: Any, message: str) -> Any:
-    """Raise an error unless ``holds``. A traced condition is returned, to mark a result invalid."""
-    if not is_traced(holds) and not holds:
-        raise ValueError(message)
-    return holds
 
 
 def check_key(key: Any) -> jax.Array:
@@ -50,7 +45,7 @@ def _wrap_key(words: Any) -> jax.Array:
 
 def check_count(name: str, value: Any, minimum: int = 1, maximum: int = MOST_DRAWS) -> int:
     """Return ``value`` as an int. Counts set shapes, so they cannot be traced."""
-    _require_static(name, value)
+    require_static(name, value)
     whole = type(value) is int or (np.ndim(value) == 0 and np.asarray(value).dtype.kind in "iu")
     if not whole or value < minimum:
         raise ValueError(f"{name} must be an integer of at least {minimum}, not {value!r}.")
@@ -80,7 +75,7 @@ def check_function(name: str, function: Any) -> Callable:
 
 def check_exponent(p: Any) -> float:
     """Return the order ``p`` of a Wasserstein cost. It selects code, so it cannot be traced."""
-    _require_static("p", p)
+    require_static("p", p)
     if not _is_real_scalar(p) or not 1 <= p < math.inf:
         raise ValueError(f"p must be a finite number of at least 1, not {p!r}.")
     return float(p)
@@ -100,23 +95,23 @@ def check_probability(name: str, value: Any) -> Any:
 
 def check_fixed_probability(name: str, value: Any) -> float:
     """Return a value strictly between 0 and 1 that cannot be traced."""
-    _require_static(name, value)
+    require_static(name, value)
     return check_probability(name, value)
 
 
 def check_level(alpha: Any, num_permutations: int) -> Any:
     """Return a level at which a test with this many random permutations can reject."""
     alpha, smallest_pvalue = check_probability("alpha", alpha), 1 / (num_permutations + 1)
-    if is_traced(alpha):
-        return jnp.where(alpha >= smallest_pvalue, alpha, jnp.nan)
     # A level that was once a float32 may have been rounded down.
-    if np.float32(alpha) < np.float32(smallest_pvalue):
-        raise ValueError(
+    reachable = require(
+        xp.asarray(alpha, np.float32) >= np.float32(smallest_pvalue),
+        lambda: (
             f"With num_permutations={num_permutations} the smallest p-value is "
             f"{smallest_pvalue:.3g}, so the test could never reject at alpha={alpha:g}. "
             f"Use num_permutations of at least {math.ceil(1 / alpha) - 1}."
-        )
-    return max(alpha, smallest_pvalue)
+        ),
+    )
+    return as_scalar(nan_unless(reachable, xp.maximum(alpha, smallest_pvalue)))
 
 
 def check_positive(name: str, value: Any) -> Any:
@@ -125,12 +120,12 @@ def check_positive(name: str, value: Any) -> Any:
 
 
 def _check_between(name: str, value: Any, upper: float, requirement: str) -> Any:
-    if is_traced(value) and _is_real_scalar(value):
-        value = value.astype(default_float())
-        return jnp.where((value > 0) & (value < upper), value, jnp.nan)
-    if not _is_real_scalar(value) or not 0 < float(value) < upper:
-        raise ValueError(f"{name} must be {requirement}, not {value!r}.")
-    return float(value)
+    def message() -> str:
+        return f"{name} must be {requirement}, not {value!r}."
+
+    require(_is_real_scalar(value), message)
+    number = as_scalar(value)
+    return nan_unless(require((number > 0) & (number < upper), message), number)
 
 
 def _is_real_scalar(value: Any) -> bool:
@@ -138,10 +133,3 @@ def _is_real_scalar(value: Any) -> bool:
     return array.ndim == 0 and any(
         jnp.issubdtype(array.dtype, kind) for kind in (jnp.integer, jnp.floating)
     )
-
-
-def _require_static(name: str, value: Any) -> None:
-    if is_traced(value):
-        raise ValueError(
-            f"{name} cannot be traced: close over it, or list it in jit's static_argnames."
-        )

@@ -12,7 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from narwhals.stable.v2.dependencies import get_pandas
 
-from swjax.numerics import is_traced
+from swjax.core.numerics import default_float
+from swjax.core.tracing import is_traced
 
 MAX_VALUES = 2**28
 LARGEST_EXACT_INTEGER = 2**53  # in float64
@@ -72,6 +73,16 @@ def read_stored(name: str, data: Any) -> Any:
         return _read_objects(name, array)
     _require_real(name, array.dtype)
     return array
+
+
+def as_scalar(value: Any) -> float | jax.Array:
+    """A real number as Python's float, or a traced one in the default type."""
+    return value.astype(default_float()) if is_traced(value) else float(value)
+
+
+def as_array(name: str, data: Any) -> Any:
+    """Data of any type as a tracer, or as ``as_host_array`` gives them."""
+    return read_stored(name, data) if is_traced(data) else as_host_array(name, data)
 
 
 def as_host_array(name: str, data: Any) -> np.ndarray:

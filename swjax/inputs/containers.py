@@ -5,22 +5,21 @@ from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import jax
-import jax.numpy as jnp
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from swjax.core import xp
 from swjax.inputs import frames
 from swjax.inputs.arrays import (
     TAKE_TABLES,
     NotNumericError,
-    as_host_array,
+    as_array,
     is_missing,
     read_stored,
     require_size,
     shape_of,
 )
 from swjax.inputs.tables import canonical, columns_of, entry_names, require_distinct
-from swjax.numerics import is_traced
 
 Data: TypeAlias = Any
 """An array, a nested list, a frame, a series, a dict of arrays, a tensor or a sparse matrix."""
@@ -43,7 +42,7 @@ def read_array(name: str, data: Data) -> Any:
     arrays = [_without_masks_or_objects(block.values) for block in blocks]
     if blocks[0].names is None:
         return arrays[0]
-    return (jnp if is_traced(arrays) else np).concatenate(arrays, axis=1)
+    return xp.concatenate(arrays, axis=1)
 
 
 def column_names(data: Data) -> list[Hashable] | None:
@@ -93,10 +92,8 @@ def read_entries(title: str, data: Data) -> Any:
     if nested:
         raise ValueError(f"{title} must have one entry for each row.")
     require_size(title, shape_of(values))
-    if is_traced(values):
-        return read_stored(title, values)
     labels = frames.read_labels(values) if isinstance(values, nw.Series) else values
-    return _with_none_for_missing(as_host_array(title, labels))
+    return _with_none_for_missing(as_array(title, labels))
 
 
 def list_names(names: Sequence[Hashable]) -> str:

@@ -7,9 +7,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from swjax.core import xp
+from swjax.core.compilation import staged
+from swjax.core.numerics import default_float
+from swjax.core.tracing import is_traced
+from swjax.core.xp import gather
 from swjax.inputs.rounding import at_precision, match_decimals, merge_noise
 from swjax.inputs.samples import Sample, require_finite
-from swjax.numerics import default_float, is_traced, namespace, numpy_or_jit
 
 
 class Pair(NamedTuple):
@@ -33,7 +37,7 @@ class Pair(NamedTuple):
     names: tuple[Hashable, ...] | None
 
     @property
-    def real(self) -> Any:
+    def mask(self) -> Any:
         return self.in_x | self.in_y
 
     @property
@@ -41,13 +45,21 @@ class Pair(NamedTuple):
         """The rows in the user's units."""
         return self.rows + self.offset
 
+    @property
+    def noise(self) -> np.ndarray | None:
+        """``eps``, if values that differ by rounding alone are still to be merged.
+
+        That takes a sort of each column, so traced rows wait for a statistic that sorts anyway.
+        """
+        return self.eps if is_traced(self.rows) else None
+
     def members(self) -> Any:
         """(2, N) which rows are in x, and which in y."""
-        return namespace(self.in_x, self.in_y).stack([self.in_x, self.in_y])
+        return xp.stack([self.in_x, self.in_y])
 
     def only(self, keep: Any) -> "Pair":
         """The pair in which only these rows take part."""
-        rows = namespace(self.rows, keep).where(keep[:, None], self.rows, 0)
+        rows = xp.where(keep[:, None], self.rows, 0)
         return self._replace(rows=rows, in_x=self.in_x & keep, in_y=self.in_y & keep)
 
 
@@ -71,19 +83,18 @@ def pair_samples(
     ends = np.cumsum([len(sample.high) for sample in samples])
     first = np.arange(ends[-1]) < ends[0]
     marked = np.ones_like(first) if marked is None else marked
-    xp = namespace([sample.high for sample in samples])
-    dtype = np.float64 if xp is np else default_float()
+    concrete = not is_traced([sample.high for sample in samples])
+    dtype = np.float64 if concrete else default_float()
     rows = xp.concatenate([sample.high for sample in samples], dtype=dtype)
     low = None
     if any(np.ndim(sample.low) for sample in samples):
         low = xp.concatenate([xp.broadcast_to(s.low, s.high.shape) for s in samples], dtype=dtype)
     finite = xp.isfinite(rows).all(axis=1)
-    if xp is jnp or not finite.all():
+    if not xp.surely(finite.all()):
         for name, sample, end in zip(names, samples, ends, strict=False):
-            if not is_traced(sample.high, marked):
-                require_finite(name, sample, marked[end - len(sample.high) : end])
+            require_finite(name, sample, marked[end - len(sample.high) : end])
     # A traced mask cannot guide the steps on the host, so it waits until they are done.
-    waiting = xp is np and is_traced(marked)
+    waiting = concrete and is_traced(marked)
     usable = finite if waiting else finite & marked
     rows = _with_stand_ins(rows, usable)
 
@@ -96,7 +107,7 @@ def pair_samples(
             whole = rows if low is None else rows + low
             rows = xp.where(coarser, at_precision(whole, np.where(coarser, eps, 1)), rows)
             low = None if low is None else low * ~coarser
-        if xp is np:
+        if concrete:
             match_decimals(rows, ends, usable[:, None] & (True if filled is None else ~filled))
             merge_noise(rows, eps)
 
@@ -120,11 +131,11 @@ def pair_samples(
 
 def _with_stand_ins(rows: Any, usable: Any) -> Any:
     """A usable row stands in for the others, until the offsets are found."""
-    xp = namespace(rows, usable)
-    if xp is np and usable.all():
+    if xp.surely(usable.all()):
         return rows
-    stand_in = xp.nan_to_num(rows[usable.argmax()], posinf=0, neginf=0)
-    return (np.where if xp is np else _where_passing_gradient)(usable[:, None], rows, stand_in)
+    stand_in = xp.nan_to_num(gather(rows, usable.argmax()), posinf=0, neginf=0)
+    where = _where_passing_gradient if is_traced(rows, usable) else np.where
+    return where(usable[:, None], rows, stand_in)
 
 
 @jax.custom_jvp
@@ -136,15 +147,14 @@ def _where_passing_gradient(usable: jax.Array, rows: jax.Array, stand_in: jax.Ar
 _where_passing_gradient.defjvp(lambda at, by: (_where_passing_gradient(*at), by[1]))
 
 
-@numpy_or_jit()
+@staged()
 def _exact_offset(rows: Any) -> Any:
     """Each column's value nearest zero, if all are within twice that, and otherwise zero.
 
     Such a subtraction rounds nothing. In the other columns the values are at most twice their
     range, so centring would gain no digits, and it could cost the small values theirs.
     """
-    xp = namespace(rows)
-    fixed = jax.lax.stop_gradient(rows) if xp is jnp else rows
+    fixed = xp.stop_gradient(rows)
     low, high = fixed.min(axis=0), fixed.max(axis=0)
     return xp.where(
         (low > 0) & (high / 2 <= low), low, xp.where((high < 0) & (low / 2 >= high), high, 0)

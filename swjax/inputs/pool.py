@@ -2,18 +2,21 @@
 
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.inputs.containers import Data
-from swjax.inputs.pair import Pair, pair_samples
-from swjax.inputs.precision import are_too_close, is_beyond, is_plain, profile_of
-from swjax.inputs.samples import read_samples
-from swjax.numerics import default_float, is_traced, namespace, numpy_or_jit, times_power_of_two
+from swjax.core import xp
+from swjax.core.compilation import staged
+from swjax.core.edge import nan_unless
+from swjax.core.numerics import Array, default_float
+from swjax.core.powers import times_power_of_two
+from swjax.core.tracing import is_eager, is_traced
+from swjax.inputs.pair import Pair
+from swjax.inputs.precision import are_too_close, is_beyond, profile_of
 
 # Small sizes cost little to run and much to compile, so their classes are wide.
 _SMALL_CLASSES = 64, 128, 256, 320, 512
+_LARGEST_OFFSET = 16  # In ranges. Beyond it float32 has too few digits left for the differences.
 
 
 class Pool(NamedTuple):
@@ -24,7 +27,7 @@ class Pool(NamedTuple):
             type is the one to compute in.
         in_x, in_y: Which rows belong to each sample.
         valid: False if traced data held a NaN or an infinity.
-        strained: Whether the data have detail that even this type may round away.
+        imprecise: Whether the data have detail that even this type may round away.
     """
 
     rows: Any
@@ -32,10 +35,10 @@ class Pool(NamedTuple):
     in_y: Any
     exponent: Any
     valid: Any
-    strained: Any
+    imprecise: Any
 
     @property
-    def real(self) -> Any:
+    def mask(self) -> Any:
         return self.in_x | self.in_y
 
     @property
@@ -52,10 +55,19 @@ class Pool(NamedTuple):
 
     def restore(self, value: Any, degree: float = 1) -> Any:
         """A length to the power ``degree``, back in the user's units. NaN for invalid data."""
-        xp = namespace(value, self)
-        # A product, so that the gradient is NaN too.
-        value = xp.asarray(value * xp.where(self.valid, 1, xp.nan).astype(value.dtype))
+        value = xp.asarray(nan_unless(self.valid, value))
         return times_power_of_two(value, xp.asarray(self.exponent, value.dtype) * degree)
+
+    def drowns(self, distance: Array) -> Array:
+        """Whether a sliced distance is lost in the rounding of far rows.
+
+        This is for intervals; a loss keeps its value, which is right to that rounding.
+        """
+        # On a line, values that arrived in this type are only subtracted, which loses nothing.
+        if self.rows.dtype == np.float64 or (self.dim == 1 and is_traced(self.rows)):
+            return np.False_
+        typical = ((self.rows**2).sum() / (self.dim * self.mask.sum())) ** 0.5
+        return self.imprecise & (distance < 100 * np.finfo(self.rows.dtype).eps * typical)
 
     def normalise(self, length: Any) -> Any:
         """A length in the user's units, such as a bandwidth, in normalised units."""
@@ -66,7 +78,7 @@ class Pool(NamedTuple):
 
 
 def size_class(size: int) -> int:
-    """The number of rows to which a plain call pads ``size``: three classes to a doubling."""
+    """The number of rows to which an eager call pads ``size``: three classes to a doubling."""
     octave = 2 ** max(0, (size - 1).bit_length() - 3)
     return next(c for c in (*_SMALL_CLASSES, 5 * octave, 6 * octave, 8 * octave) if c >= size)
 
@@ -80,9 +92,14 @@ def width_class(width: int) -> int:
     return power * 3 // 4 if 16 < width <= power * 3 // 4 else power
 
 
-def capacity_for(size: int, plain: bool) -> int:
-    """A traced call is compiled for its own shapes anyway, so it only fills whole words."""
-    return size_class(size) if plain else size + -size % 32
+def capacity_for(size: int | Array, most: int = 0) -> int:
+    """The rows to pad ``size`` to, or ``most`` if the size itself is traced.
+
+    A traced call is compiled for its own shapes anyway, so it only fills whole words.
+    """
+    if is_traced(size):
+        return most
+    return size_class(int(size)) if is_eager() else int(size + -size % 32)
 
 
 def pad_rows(array: Any, capacity: int, dtype: Any = None) -> Any:
@@ -96,51 +113,50 @@ def pad_rows(array: Any, capacity: int, dtype: Any = None) -> Any:
 
 
 def pool_pair(
-    pair: Pair, *, plain: bool, power: float = 1, dtype: Any = None, for_distance: bool = False
+    pair: Pair, *, power: float = 1, dtype: Any = None, for_distance: bool = False
 ) -> Pool:
-    """Bring a pair into the form that compiled code takes.
+    """Bring a pair into the form that compiled code takes. Only an eager call can use float64.
 
     Args:
-        plain: Whether the call runs now, and so can change to float64.
         power: The power of lengths that will be summed.
-        dtype: The type for a plain call, if it is settled already.
+        dtype: The type for an eager call, if it is settled already.
         for_distance: Whether the distance itself needs its digits, however small it is. This
             reads the labels, so no test may ask for it.
     """
     rows, exponent, vanished = _scale(pair.rows)
-    strained = np.False_
-    if not plain or dtype is None:
-        dtype, profile = default_float(), profile_of(rows, pair.real)
-        strained = is_beyond(dtype, profile, power)
-        if plain and (
-            strained or (for_distance and are_too_close(dtype, profile, pair.in_x, pair.in_y))
+    imprecise, eager = np.False_, is_eager()
+    if not eager or dtype is None:
+        dtype, profile = default_float(), profile_of(rows, pair.mask)
+        imprecise = is_beyond(dtype, profile, power)
+        if eager and (
+            imprecise or (for_distance and are_too_close(dtype, profile, pair.in_x, pair.in_y))
         ):
             dtype = np.dtype(np.float64)
-            strained = is_beyond(dtype, profile, power)
+            imprecise = is_beyond(dtype, profile, power)
 
-    capacity = capacity_for(len(rows), plain)
+    capacity = capacity_for(len(rows))
     in_x, in_y = (pad_rows(mask, capacity) for mask in (pair.in_x, pair.in_y))
     rows = pad_rows(rows, capacity, dtype)
-    return Pool(rows, in_x, in_y, exponent, pair.valid, strained | vanished)
+    return Pool(rows, in_x, in_y, exponent, pair.valid, imprecise | vanished)
 
 
-@numpy_or_jit()
+@staged()
 def _scale(rows: Any) -> tuple[Any, Any, Any]:
     """The rows under 1 in size, the exponent of the unit, and whether a row vanished in it."""
-    xp = namespace(rows)
-    fixed: Any = jax.lax.stop_gradient if xp is jnp else np.asarray
-    exponent = xp.frexp(xp.maximum(fixed(rows).max(), -fixed(rows).min()))[1]
+    fixed = xp.stop_gradient(rows)
+    exponent = xp.frexp(xp.maximum(fixed.max(), -fixed.min()))[1]
     scaled = times_power_of_two(rows, -exponent)
     return scaled, exponent, ((rows != 0).any(axis=1) & (scaled == 0).all(axis=1)).any()
 
 
-def pool_samples(x: Data, y: Data, *others: Any, power: float) -> tuple[Pool, tuple | None]:
-    """The whole gate for distances between splits: the pool, and the features' names.
-
-    Args:
-        others: The call's other arguments that may be traced.
-        power: As for ``pool_pair``.
+def in_own_units(pair: Pair, pool: Pool) -> tuple[Array, Array, Array]:
+    """The padded rows for a statistic that takes the user's units, whose offset and scale the
+    precision must then hold too; their rounding in machine epsilons; and whether that is too much.
     """
-    pair = pair_samples(read_samples({"x": x, "y": y}))
-    plain = is_plain(pair.rows, others)
-    return pool_pair(pair, plain=plain, power=power, for_distance=True), pair.names
+    ranges = abs(pair.rows).max(axis=0)
+    offset = xp.where(ranges > 0, abs(pair.offset) / xp.where(ranges > 0, ranges, 1), 0).max()
+    awkward = is_eager() and (offset > _LARGEST_OFFSET or abs(pool.exponent) > 30)
+    rows = pad_rows(pair.given, len(pool.rows), np.float64 if awkward else pool.rows.dtype)
+    # Rounding is a share of the values, and a statistic's size is about their range over √N.
+    rounding = 32 + 8 * offset * len(pair.rows) ** 0.5
+    return rows, rounding, pool.imprecise | (rounding * np.finfo(rows.dtype).eps > 1e-2)

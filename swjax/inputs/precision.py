@@ -1,25 +1,18 @@
-"""Decide, from the data alone, which float type can tell them apart, and compute in it."""
+"""Decide, from the data alone, which float type can tell them apart."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-import jax
-import jax.experimental
-import jax.numpy as jnp
 import numpy as np
 
-from swjax.numerics import default_float, float_bits, is_traced, matmul, namespace, numpy_or_jit
-from swjax.sharding import no_mesh, to_host
-from swjax.sorting import sort_with_order
-from swjax.tracing import is_plain
+from swjax.core import xp
+from swjax.core.compilation import staged
+from swjax.core.numerics import float_bits
+from swjax.core.xp import sort_with_order
 
 # Rounding may reach this share of the detail that a statistic has to see.
 _BLUR = 2.5e-4
 _ENOUGH_VISIBLE = 12  # with this many rows in sight, splits seldom agree on all of them
-# JAX 0.7 has this context under `experimental`, and later versions at the top.
-_enable_x64 = vars(jax if hasattr(jax, "enable_x64") else jax.experimental)["enable_x64"]
 
 
 class Profile(NamedTuple):
@@ -38,19 +31,16 @@ class Profile(NamedTuple):
     span: Any
 
 
-@numpy_or_jit()
-def profile_of(rows: Any, real: Any) -> Profile:
+@staged()
+def profile_of(rows: Any, mask: Any) -> Profile:
     """The profile of (N, d) rows in normalised units."""
-    xp, dim = namespace(rows, real), rows.shape[1]
-    rows = jax.lax.stop_gradient(rows) if xp is jnp else rows
+    dim = rows.shape[1]
+    rows = xp.stop_gradient(rows)
     bits = float_bits(rows)
     direction, odd = _generic_weights(dim, rows.dtype)
     # Rounding may join two rows' projections, or part equal rows', but not their digests.
-    if xp is np:
-        values, digests = np.einsum("ij,j", rows, direction), bits @ odd
-    else:
-        values, digests = matmul(rows, direction), jnp.sum(bits * odd, axis=1)
-    values, order = sort_with_order(xp.where(real, values, xp.inf))
+    values, digests = xp.row_dots(rows, direction), xp.row_dots(bits, odd)
+    values, order = sort_with_order(xp.where(mask, values, np.inf))
     digests, kept = digests[order], xp.isfinite(values)
     values = xp.where(kept, values, 0)
     rounding = 8 * np.finfo(rows.dtype).eps * dim**0.5 * abs(values)
@@ -71,7 +61,7 @@ def _generic_weights(dim: int, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]
     ) | 1
 
 
-@numpy_or_jit("dtype", "power")
+@staged("dtype", "power")
 def is_beyond(dtype: Any, profile: Profile, power: float) -> Any:
     """Whether rounding in ``dtype`` would hide the detail from a sum of lengths to this power.
 
@@ -79,14 +69,14 @@ def is_beyond(dtype: Any, profile: Profile, power: float) -> Any:
     if it is near the rounding of the largest values, or if a few far rows make up the whole sum.
     """
     values, _, distinct, span = profile
-    xp, eps, count = namespace(values), float(np.finfo(dtype).eps), distinct.sum()
+    eps, count = float(np.finfo(dtype).eps), distinct.sum()
     gaps = xp.maximum(values[1:] - values[:-1], np.finfo(values.dtype).eps * abs(values[1:]))
 
     def detail_is_under(share: float) -> Any:
         return (count > 1) & (2 * (distinct[1:] & (gaps * count < share * span)).sum() >= count - 1)
 
     faintest = (eps / (2 * _BLUR)) ** (1 / power)
-    if xp is np and not detail_is_under(max(faintest, eps / _BLUR)):
+    if xp.surely(~detail_is_under(max(faintest, eps / _BLUR))):
         return np.False_
     middle = values[xp.argmax(2 * xp.cumsum(distinct) >= count)]
     visible = (distinct & (abs(values - middle) > faintest * span)).sum()
@@ -95,52 +85,8 @@ def is_beyond(dtype: Any, profile: Profile, power: float) -> Any:
 
 def are_too_close(dtype: Any, profile: Profile, in_x: np.ndarray, in_y: np.ndarray) -> bool:
     """Whether rounding in ``dtype`` would show in the distance between two concrete samples."""
-    real = int(in_x.sum() + in_y.sum())
-    values, order = profile.values[:real], profile.order[:real]
+    mask = int(in_x.sum() + in_y.sum())
+    values, order = profile.values[:mask], profile.order[:mask]
     heights = np.cumsum((in_x / in_x.sum() - in_y / in_y.sum())[order])
     distance = np.sum(np.abs(heights[:-1]) * np.diff(values))
     return bool(0 < distance * _BLUR < 2 * np.finfo(dtype).eps * np.abs(values).mean())
-
-
-@contextmanager
-def working_in(dtype: Any) -> Iterator[None]:
-    """Compute in ``dtype``. Float64 that the user did not ask for goes to the CPU, as a TPU has
-    none. Hand in host arrays and keys from ``on_host``, which belong to no device."""
-    if dtype == default_float():
-        yield
-    else:
-        with _enable_x64(True), jax.default_device(_device_for_float64()), no_mesh():
-            yield
-
-
-def _device_for_float64() -> jax.Device:
-    """The CPU, or a GPU where ``JAX_PLATFORMS`` leaves the CPU out."""
-    for backend in "cpu", "gpu":
-        with suppress(RuntimeError):
-            return jax.local_devices(backend=backend)[0]
-    raise ValueError(
-        "These data need float64, which only a CPU or a GPU has, but JAX_PLATFORMS leaves both "
-        f"out. Add the CPU, as in JAX_PLATFORMS={jax.default_backend()},cpu."
-    )
-
-
-def on_host(tree: Any) -> Any:
-    """In a plain call, arrays as NumPy's, and keys as keys that follow the default device."""
-
-    def fetch(leaf: Any) -> Any:
-        return to_host(leaf) if isinstance(leaf, jax.Array) and not is_traced(leaf) else leaf
-
-    return jax.tree.map(fetch, tree) if is_plain() else tree
-
-
-def as_result(tree: Any) -> Any:
-    """Arrays from any precision or device as JAX arrays of the default types. Compiles nothing."""
-
-    def narrow(leaf: Any) -> Any:
-        if is_traced(leaf):
-            return leaf
-        leaf = np.asarray(leaf)
-        return leaf.astype(jax.dtypes.canonicalize_dtype(leaf.dtype), copy=False)
-
-    with np.errstate(over="ignore"):
-        return jax.device_put(jax.tree.map(narrow, tree))

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from swjax.numerics import namespace
-from swjax.sorting import runs, sort_with_order, unsort
+from swjax.core import xp
+from swjax.core.sorting import runs
+from swjax.core.xp import sort_with_order, unsort
 
 _EPS32 = np.finfo(np.float32).eps
 # A float64 that came from a subtraction has the rounding of its operands, which were larger.
@@ -22,7 +23,6 @@ _MOST_FORMS = 16  # rounding gives a number a few forms; more are a narrow clust
 
 def at_precision(values: Any, eps: np.ndarray) -> Any:
     """(N, d) values rounded to the type in which each column's machine epsilon is ``eps``."""
-    xp = namespace(values)
     # Below its smallest normal number, a type has a fixed step.
     lowest = np.where(eps == np.finfo(np.float16).eps, -13, -125)
     exponent = xp.maximum(xp.frexp(values)[1], lowest)
@@ -83,12 +83,11 @@ def without_noise(ordered: Any, eps: Any) -> Any:
 
     Infinities at the end are padding.
     """
-    xp = namespace(ordered)
-    ordered = xp.where(xp.isinf(ordered), xp.nan, ordered)
+    ordered = xp.where(xp.isinf(ordered), np.nan, ordered)
     noise, ulps = (share.astype(ordered.dtype) for share in (_noise(eps), 2 * eps))
     # What should be zero has the rounding of the column's other values.
     near_zero = xp.minimum(xp.nanmax(abs(ordered), axis=1, keepdims=True), 1)
-    gaps = xp.diff(ordered, prepend=xp.full_like(near_zero, -xp.inf))
+    gaps = xp.diff(ordered, prepend=xp.full_like(near_zero, -np.inf))
     first, last = runs(~(gaps <= noise * xp.maximum(abs(ordered), near_zero)))
 
     def ends(values: Any) -> list[Any]:
@@ -106,10 +105,9 @@ def without_noise(ordered: Any, eps: Any) -> Any:
     merged = xp.where(
         (high - low <= allowed) & (after - before < _MOST_FORMS) & ~whole, low, ordered
     )
-    return xp.where(xp.isnan(merged), xp.inf, merged)
+    return xp.where(xp.isnan(merged), np.inf, merged)
 
 
 def _noise(eps: Any) -> Any:
     """Relative gaps that rounding explains. Integers have none; half types are too coarse."""
-    xp = namespace(eps)
     return xp.where((eps > 0) & (eps < _EPS32), _FLOAT64_NOISE, xp.where(eps == _EPS32, 2 * eps, 0))

@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
+from swjax.core import xp
+from swjax.core.numerics import default_float
+from swjax.core.tracing import is_traced
 from swjax.inputs.arrays import LARGEST_EXACT_INTEGER, TAKE_TABLES, require_size
 from swjax.inputs.containers import Block, Data, list_names, measure, open_container, read_blocks
 from swjax.inputs.tables import canonical, require_distinct, saved_index
-from swjax.numerics import default_float, is_traced, namespace
 
 MAX_ROWS = 2**25
 _COUNT_ROWS = " The first axis must count the rows. For several chains, give Design(chains=...)."
@@ -37,6 +39,10 @@ class Sample(NamedTuple):
     low: Any
     eps: np.ndarray
     names: tuple[Hashable, ...] | None
+
+    def gaps(self) -> np.ndarray:
+        """(n, d) the missing entries. Traced data have none, since NaN there means a bug."""
+        return np.zeros(self.high.shape, bool) if is_traced(self.high) else np.isnan(self.high)
 
     def take(self, rows: np.ndarray) -> "Sample":
         """The sample of these rows."""
@@ -86,6 +92,8 @@ def read_samples(
 
 def require_finite(name: str, sample: Sample, marked: np.ndarray | None = None) -> None:
     """Refuse a concrete sample with a missing or infinite value in a row that is marked."""
+    if is_traced(sample.high, marked):
+        return
     finite = np.isfinite(sample.high)
     if marked is not None:
         finite[~np.asarray(marked, bool)] = True
@@ -125,7 +133,7 @@ def read_weights(name: str, weights: Data, count: int, mask: Any = None) -> Any:
         # The mask narrows them to JAX's float type, whose range may be too small.
         weights = weights / weights.max(where=np.isfinite(weights), initial=np.finfo(float).tiny)
     if mask is not None:
-        weights = namespace(weights, mask).where(mask, weights, 0)
+        weights = xp.where(mask, weights, 0)
     if is_traced(weights):
         weights = weights * jnp.where(weights.min() >= 0, 1, jnp.nan)
     elif not np.isfinite(weights).all():
@@ -177,9 +185,7 @@ def join_samples(parts: Sequence[Sample]) -> Sample:
     names = tuple(feature for part in parts for feature in part.names or ())
     if len(parts) == 1:
         return parts[0]
-    traced = not all(isinstance(part.high, np.ndarray) for part in parts)
-    xp: Any = jnp if traced else np
-    if traced:
+    if is_traced([part.high for part in parts]):
         parts = [_narrow(part) if isinstance(part.high, np.ndarray) else part for part in parts]
     high = xp.concatenate([part.high for part in parts], axis=1)
     low = 0.0

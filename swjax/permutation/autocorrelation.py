@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.fft import next_fast_len
 
-from swjax.numerics import namespace
-from swjax.sorting import normal_scores, sort_with_order
+from swjax.core import xp
+from swjax.core.sorting import normal_scores
+from swjax.core.xp import sort_with_order
 
 
 class Correlogram(NamedTuple):
@@ -28,8 +29,7 @@ def transform_length(lags: int) -> int:
 
 def level_and_spread(columns: Any, mask: Any) -> Any:
     """The normal scores of (columns, rows) values, and then their sizes. Masked rows score 0."""
-    xp = namespace(columns, mask)
-    scores = normal_scores(*sort_with_order(xp.where(mask, columns, xp.inf)))
+    scores = normal_scores(*sort_with_order(xp.where(mask, columns, np.inf)))
     return xp.concatenate([scores, abs(scores)])
 
 
@@ -40,7 +40,6 @@ def correlogram(columns: Any, mask: Any) -> Correlogram:
         columns: (columns, chains, draws) values.
         mask: (chains, draws) which take part. The others are gaps in time.
     """
-    xp = namespace(columns, mask)
     series = level_and_spread(columns.reshape(len(columns), -1), mask.ravel())
     series = series.reshape(-1, *mask.shape)
     # Taking off the largest value leaves exact zeros in a chain that never moves.
@@ -67,9 +66,9 @@ def null_variances(mask: Any, dtype: np.dtype) -> Any:
 
 def _lagged_products(series: Any) -> Any:
     """(series, lags) sums over chains and times, from (series, chains, draws) values."""
-    xp, draws = namespace(series), series.shape[2]
-    transform = xp.fft.rfft(series, transform_length(draws))
-    return xp.fft.irfft((transform.real**2 + transform.imag**2).sum(axis=1))[:, :draws]
+    draws = series.shape[2]
+    transform = xp.rfft(series, transform_length(draws))
+    return xp.irfft((transform.real**2 + transform.imag**2).sum(axis=1))[:, :draws]
 
 
 class ColumnSums(NamedTuple):
@@ -93,7 +92,7 @@ class ColumnSums(NamedTuple):
 
     def average(self, null_variances: Any) -> tuple[Correlogram, Any]:
         """The mean correlograms, and how many independent columns each is worth."""
-        xp, columns = namespace(self), self.correlations[:, 0].clip(1)
+        columns = self.correlations[:, 0].clip(1)
         # Columns that move together have the same errors, which then fail to cancel in the sum.
         worth = columns * self.noise / _noise(self.correlations).clip(1e-12)
         worth = xp.clip(worth, 1, columns)

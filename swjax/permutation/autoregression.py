@@ -7,11 +7,12 @@ under noise or a season of uneven length.
 
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 from scipy.special import ndtri
 
-from swjax.numerics import is_traced, matmul, namespace
+from swjax.core import xp
+from swjax.core.numerics import Array
+from swjax.core.xp import matmul
 from swjax.permutation.autocorrelation import Correlogram, transform_length
 
 _MOST_TERMS = 6
@@ -85,14 +86,12 @@ def fit_autoregression(
         false_alarm: About how often a series of independent rows may get a term.
         first_threshold: For each series, a z-score at which the first lag enters in any case.
     """
-    xp, correlations = namespace(found, draws), found.correlations
+    correlations = found.correlations
     candidates = _list_candidates(found, draws, false_alarm, first_threshold)
     covariances, zeros = _with_means(correlations, candidates.means), xp.zeros_like(correlations)
-    # A compiled loop needs room for all its terms from the start.
-    room = _MOST_TERMS if is_traced(found, draws) else 0
     state = _Selection(
-        terms=xp.zeros((room, *zeros.shape), zeros.dtype),
-        overlaps=xp.zeros((room, *covariances.shape), zeros.dtype),
+        terms=xp.zeros((_MOST_TERMS, *zeros.shape), zeros.dtype),
+        overlaps=xp.zeros((_MOST_TERMS, *covariances.shape), zeros.dtype),
         covariances=covariances,
         norms=xp.concatenate([zeros + 1, _variances(candidates.spectrum, candidates.means)], 1),
         residual=zeros[:, :1] + 1,
@@ -101,14 +100,14 @@ def fit_autoregression(
         seasonal=zeros[:, :1] > 0,
     )
 
-    def add_term(state: _Selection) -> _Selection:
-        return _add_term(state, candidates, _surplus(state, candidates))
+    def add_term(run: tuple[Array, _Selection, Array]) -> tuple[Array, _Selection, Array]:
+        state = _add_term(run[1], candidates, run[2])
+        return run[0] + 1, state, _surplus(state, candidates)
 
-    if room:
-        state = jax.lax.fori_loop(0, room, lambda _, state: add_term(state), state)
-    else:
-        while len(state.terms) < _MOST_TERMS and _surplus(state, candidates).max() > 0:
-            state = add_term(state)
+    start = np.int32(0), state, _surplus(state, candidates)
+    state = xp.while_loop(lambda run: (run[0] < _MOST_TERMS) & (run[2].max() > 0), add_term, start)[
+        1
+    ]
     fitted = state.fitted
     return Autoregression(fitted, fitted - _short_of_unit_root(fitted, state.margin))
 
@@ -117,7 +116,7 @@ def _list_candidates(
     found: Correlogram, draws: Any, false_alarm: float, first_threshold: Any
 ) -> _Candidates:
     correlations, variances = found
-    xp, size, dtype = namespace(found, draws), correlations.shape[1], correlations.dtype
+    size, dtype = correlations.shape[1], correlations.dtype
     windows = 3 * 2 ** np.arange(1, max(size // 6, 1).bit_length())
     means = _means_of_the_past(xp.asarray(windows, dtype), xp.arange(size, dtype=dtype))
     reach = np.r_[:size, windows, windows]
@@ -138,19 +137,19 @@ def _list_candidates(
 
 def _surplus(state: _Selection, candidates: _Candidates) -> Any:
     """(series, terms) by how much each candidate's z-score exceeds what it needs."""
-    xp, size = namespace(state), state.fitted.shape[1]
+    size = state.fitted.shape[1]
     is_mean = np.arange(state.norms.shape[1]) >= size
     variances = state.norms.clip(_TINY) * state.residual * candidates.noise
     scores = state.covariances / xp.sqrt(variances)
     surplus = xp.where(is_mean, scores, abs(scores)) - candidates.thresholds
     # A cycle that is fitted by its period implies a drift too, which a negative mean takes back.
     surplus = xp.where(is_mean & state.seasonal & (scores < 0), -scores - _CORRECTION, surplus)
-    return xp.where(candidates.allowed & (state.norms > _TINY), surplus, -xp.inf)
+    return xp.where(candidates.allowed & (state.norms > _TINY), surplus, -np.inf)
 
 
 def _add_term(state: _Selection, candidates: _Candidates, surplus: Any) -> _Selection:
     """A series with no significant candidate gets a term of zeros."""
-    xp, size, dtype = namespace(state), state.fitted.shape[1], state.fitted.dtype
+    size, dtype = state.fitted.shape[1], state.fitted.dtype
     best, enters = surplus.argmax(axis=1, keepdims=True), surplus.max(axis=1, keepdims=True) > 0
 
     def of_best(by_term: Any) -> Any:
@@ -158,7 +157,7 @@ def _add_term(state: _Selection, candidates: _Candidates, surplus: Any) -> _Sele
 
     is_best = (xp.arange(surplus.shape[1]) == best).astype(dtype)
     term = is_best[:, :size] + matmul(is_best[:, size:], candidates.means)
-    by_lag = xp.fft.irfft(candidates.spectrum * _transform(term))[:, :size]
+    by_lag = xp.irfft(candidates.spectrum * _transform(term))[:, :size]
     shared, scale = of_best(state.overlaps), enters / xp.sqrt(of_best(state.norms).clip(_TINY))
     term = scale * (term - (shared * state.terms).sum(axis=0))
     overlaps = scale * (_with_means(by_lag, candidates.means) - (shared * state.overlaps).sum(0))
@@ -181,7 +180,7 @@ def _add_term(state: _Selection, candidates: _Candidates, surplus: Any) -> _Sele
 
 
 def _with_means(by_lag: Any, means: Any) -> Any:
-    return namespace(by_lag, means).concatenate([by_lag, matmul(by_lag, means.T)], axis=1)
+    return xp.concatenate([by_lag, matmul(by_lag, means.T)], axis=1)
 
 
 def _short_of_unit_root(fitted: Any, margin: Any) -> Any:
@@ -192,15 +191,13 @@ def _short_of_unit_root(fitted: Any, margin: Any) -> Any:
 
 def implied_correlations(filters: Any) -> Any:
     """The autocorrelations of the series that these filters turn into independent rows."""
-    xp = namespace(filters)
-    covariances = xp.fft.irfft(1 / (_power(filters) + _TINY**2))[:, : filters.shape[1]]
+    covariances = xp.irfft(1 / (_power(filters) + _TINY**2))[:, : filters.shape[1]]
     return covariances / covariances[:, :1]
 
 
 def prediction_error(filters: Any, correlations: Any) -> Any:
     """The share of each series' variance that its filter leaves."""
-    xp = namespace(filters, correlations)
-    return xp.fft.irfft(_power(filters) * _spectrum(correlations))[:, 0].clip(_TINY)
+    return xp.irfft(_power(filters) * _spectrum(correlations))[:, 0].clip(_TINY)
 
 
 def _means_of_the_past(windows: Any, lags: Any) -> Any:
@@ -208,18 +205,18 @@ def _means_of_the_past(windows: Any, lags: Any) -> Any:
     windows = windows[:, None]
     inside = ((lags > 0) & (lags <= windows)) / windows
     decaying, far = 3 * inside * (1 - 3 / windows) ** lags, 2 * inside * (2 * lags > windows)
-    return namespace(lags).concatenate([decaying, far])
+    return xp.concatenate([decaying, far])
 
 
 def _variances(spectrum: Any, filters: Any) -> Any:
     """(series, filters) the variance of each series after each filter."""
-    xp, count = namespace(spectrum, filters), spectrum.shape[1] - 1
+    count = spectrum.shape[1] - 1
     inner = (xp.arange(count + 1) % count > 0).astype(spectrum.dtype)
     return matmul(spectrum * (1 + inner), _power(filters).T) / (2 * count)
 
 
 def _transform(by_lag: Any) -> Any:
-    return namespace(by_lag).fft.rfft(by_lag, transform_length(by_lag.shape[1]))
+    return xp.rfft(by_lag, transform_length(by_lag.shape[1]))
 
 
 def _power(filters: Any) -> Any:

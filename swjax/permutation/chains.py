@@ -4,9 +4,9 @@ import dataclasses
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from swjax.inputs import Data, require
-from swjax.inputs.arrays import as_host_array, read_stored, require_size, shape_of
-from swjax.numerics import is_traced
+from swjax.core.edge import require
+from swjax.inputs import Data
+from swjax.inputs.arrays import as_array, require_size, shape_of
 from swjax.permutation.design import BY_ROW, Design, is_name
 
 _MOST_FEATURES_A_ROW = 5
@@ -42,7 +42,7 @@ def _joined(name: str, data: Data, chains: int) -> Data:
 
     def join(part: Data) -> Data:
         require_size(name, shape_of(part))
-        array = read_stored(name, part) if is_traced(part) else as_host_array(name, part)
+        array = as_array(name, part)
         return array.reshape(chains * array.shape[1], *array.shape[2:])
 
     return _map_arrays(join, data)

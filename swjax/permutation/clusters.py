@@ -7,50 +7,52 @@ litters of eight, or independent rows against a resample, would be told apart by
 import numpy as np
 from scipy.special import ndtri
 
-from swjax.numerics import Array, is_traced, namespace, numpy_or_jit
+from swjax.core import xp
+from swjax.core.compilation import staged
+from swjax.core.numerics import Array
+from swjax.core.sorting import count_by, normal_scores, tie_groups
+from swjax.core.xp import gather, sort_with_order, total_by
 from swjax.permutation.layout import first_appearance
-from swjax.sorting import count_by, normal_scores, sort_with_order, tie_groups, total_by
 
 # How often sizes of one law are taken to differ, in their level and in their spread.
 _FALSE_ALARMS = 0.05, 0.01
 
 
-def with_like_sizes(
-    rows: Array, members: Array, ids: Array, strata: Array = None, can_mask: bool = True
-) -> tuple[Array, Array]:
-    """Which of the (N, d) rows to keep, and whether a traced call can give a p-value for them.
+def with_like_sizes(members: Array, ids: Array, strata: Array | None, copies: Array) -> Array:
+    """Which rows to keep.
 
     Args:
         members, ids: (K, N) the rows of each group, and (N,) their clusters.
         strata: (N,) ids, if sizes are to be compared within them.
-        can_mask: Whether the test can leave out rows that only a traced value names.
+        copies: What ``are_copies`` says of the rows.
     """
-    real = members.any(axis=0)
-    leader = first_appearance(ids, real)
-    stratum = 0 * leader if strata is None else first_appearance(strata, real)
+    mask = members.any(axis=0)
+    leader = first_appearance(ids, mask)
+    stratum = 0 * leader if strata is None else first_appearance(strata, mask)
     differ = _sizes_differ(members, leader, stratum)
-    if not is_traced(differ) and not differ:
-        return real, True
-    if is_traced(differ) and not can_mask:
-        return real, ~differ
-    copies = ((namespace(rows, leader).asarray(rows)[leader] == rows).all(axis=1) | ~real).all()
-    if is_traced(copies) and not can_mask:
-        return _trim(members, leader, stratum, np.False_), ~copies
-    return real & (_trim(members, leader, stratum, copies) | ~differ), True
+    return (
+        mask if xp.surely(~differ) else mask & (_trim(members, leader, stratum, copies) | ~differ)
+    )
+
+
+def are_copies(rows: Array, members: Array, ids: Array) -> Array:
+    """Whether every cluster is copies of one of the (N, d) rows."""
+    mask = members.any(axis=0)
+    return ((gather(rows, first_appearance(ids, mask)) == rows).all(axis=1) | ~mask).all()
 
 
 def _sizes(members: Array, leader: Array) -> tuple[Array, Array]:
     """For each row: the size of its cluster, and whether it stands for that cluster."""
-    xp, real = namespace(members, leader), members.any(axis=0)
-    sizes = count_by(leader, real)[leader]
-    return sizes, real & (leader == xp.arange(len(real)))
+    mask = members.any(axis=0)
+    sizes = count_by(leader, mask)[leader]
+    return sizes, mask & (leader == xp.arange(len(mask)))
 
 
-@numpy_or_jit()
+@staged()
 def _sizes_differ(members: Array, leader: Array, stratum: Array) -> Array:
     """A rank test of each group's sizes against the rest, within strata and in either direction."""
-    xp, (sizes, leads) = namespace(members, leader, stratum), _sizes(members, leader)
-    scores = normal_scores(*sort_with_order(xp.where(leads, sizes, xp.inf)[None]))[0]
+    (sizes, leads) = _sizes(members, leader)
+    scores = normal_scores(*sort_with_order(xp.where(leads, sizes, np.inf)[None]))[0]
     count, counts = count_by(stratum, leads).clip(1) * 1.0, _by_stratum(members, leads, stratum)
     tests, differ = len(members) - (len(members) == 2), False
     for values, chance in zip((scores, scores**2), _FALSE_ALARMS, strict=True):
@@ -70,19 +72,19 @@ def _sizes_differ(members: Array, leader: Array, stratum: Array) -> Array:
 
 def _by_stratum(members: Array, leads: Array, stratum: Array) -> Array:
     """(K, N) how many clusters each group has in the stratum of each number."""
-    return namespace(members, stratum).stack([count_by(stratum, own & leads) for own in members])
+    return xp.stack([count_by(stratum, own & leads) for own in members])
 
 
-@numpy_or_jit()
+@staged()
 def _trim(members: Array, leader: Array, stratum: Array, copies: Array) -> Array:
     """Cut each cluster down to the least size that any group has at its quantile in its stratum.
 
     If every cluster is copies of one row, its size is that row's weight, as after importance
     resampling. One copy is then kept with a chance in proportion, which keeps the sample's law.
     """
-    xp, real = namespace(members, leader, stratum, copies), members.any(axis=0)
+    mask = members.any(axis=0)
     group, (sizes, leads) = members.argmax(axis=0), _sizes(members, leader)
-    lots = _lots(xp.cumsum(real))
+    lots = _lots(xp.cumsum(mask))
 
     by_size = xp.lexsort((lots, sizes, stratum, group, ~leads))
     counts = _by_stratum(members, leads, stratum)
@@ -91,7 +93,7 @@ def _trim(members: Array, leader: Array, stratum: Array, copies: Array) -> Array
         counts[:, stratum],
     )
     # Where a cluster stands among its group's, and which cluster of each group stands there.
-    own = group, xp.arange(len(real))
+    own = group, xp.arange(len(mask))
     quantile = (xp.argsort(by_size) - starts[own]).astype(np.float32) + 0.5
     quantile = (quantile / xp.maximum(counts[own], 1).astype(np.float32)).clip(0, 1)
     ranks = (quantile * counts.astype(np.float32)).astype(np.int32)
@@ -101,10 +103,10 @@ def _trim(members: Array, leader: Array, stratum: Array, copies: Array) -> Array
     largest = (members * sizes).max(axis=1)[group]
     limit = xp.where(copies, (lots >> 1).astype(np.int32) % xp.maximum(largest, 1) < sizes, limit)
 
-    cluster = xp.where(real, leader, -1)
+    cluster = xp.where(mask, leader, -1)
     order = xp.lexsort((_lots(lots), cluster))
-    within = (xp.arange(len(real)) - tie_groups(cluster[order])[0])[xp.argsort(order)]
-    return real & (within < limit[leader])
+    within = (xp.arange(len(mask)) - tie_groups(cluster[order])[0])[xp.argsort(order)]
+    return mask & (within < limit[leader])
 
 
 def _lots(numbers: Array) -> Array:

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from swjax.numerics import namespace, numpy_or_jit
+from swjax.core import xp
+from swjax.core.compilation import staged
 from swjax.permutation.autocorrelation import level_and_spread
 
 # How often a series may be refused by mistake, and how often one chain may be chosen by mistake.
@@ -15,10 +16,10 @@ _STARTS, _ENDS = np.r_[0:8:2, 0:8], np.r_[2:9:2, 1:9]
 _PLAIN_GAP = 6.0  # standard errors between two samples that no test will miss
 
 
-@numpy_or_jit()
+@staged()
 def has_stray_stretch(rows: Any, mask: Any, time: Any) -> Any:
     """Whether a quarter or an eighth of a series is unlike the rest, in any column."""
-    xp, series = namespace(rows, mask, time), level_and_spread(rows.T, mask)
+    series = level_and_spread(rows.T, mask)
     clock, count = xp.cumsum(mask), mask.sum()
     centred = _centred(series, mask)
     totals = xp.pad(xp.cumsum(centred, axis=1), [(0, 0), (1, 0)])
@@ -28,7 +29,7 @@ def has_stray_stretch(rows: Any, mask: Any, time: Any) -> Any:
     return _is_significant(scores, _FALSE_REFUSAL)
 
 
-@numpy_or_jit()
+@staged()
 def telling_chains(rows: Any, mask: Any, time: Any, kept: Any, other: Any, other_kept: Any) -> Any:
     """Which chains to compare with the other sample: all, unless a stray one would be diluted.
 
@@ -40,7 +41,7 @@ def telling_chains(rows: Any, mask: Any, time: Any, kept: Any, other: Any, other
         time: Their autocorrelation time.
         kept, other_kept: Which of ``rows`` and of ``other`` thinning keeps.
     """
-    xp, size = namespace(rows, mask, time, kept, other, other_kept), len(rows)
+    size = len(rows)
     both = xp.concatenate([mask.ravel(), other_kept])
     series = level_and_spread(xp.concatenate([rows, other]).T, both)
     lengths, count = mask.sum(axis=1), mask.sum()

@@ -8,7 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.inputs import Data, check_count, in_coarsest_unit, read_column, read_entries, require
+from swjax.core.edge import require
+from swjax.inputs import Data, check_count, in_coarsest_unit, read_column, read_entries
 from swjax.inputs.arrays import as_host_array, shape_of
 
 BY_ROW = "strata", "clusters", "where"

@@ -12,15 +12,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.compilation import compiled
+from swjax.core.compilation import compiled
+from swjax.core.edge import public
+from swjax.core.labels import WORD, Labels, num_words
+from swjax.core.numerics import Array, multiply_divmod
+from swjax.core.randomness import Purpose, private_key, random_below, random_words
 from swjax.inputs import check_count, check_key, check_size
-from swjax.labels import WORD, Labels, num_words
-from swjax.numerics import multiply_divmod, standard_promotion
 from swjax.permutation.layout import Layout, lay_out
-from swjax.randomness import Purpose, private_key, random_below, random_words
 
 
-@standard_promotion
+@public
 def random_labels(key: jax.Array, num: int, n: int, m: int) -> jax.Array:
     """Draw ``num`` independent, uniform splits of ``n + m`` rows.
 
@@ -48,7 +49,7 @@ def _random_labels(key: jax.Array, num: int, n: int, m: int) -> jax.Array:
     rows = jnp.arange(WORD * num_words(n + m))
     layout, numbers = lay_out(rows < n, rows < n + m), jnp.arange(1, num + 1, dtype=np.int32)
     words = draw_splits(private_key(key, Purpose.SPLITS), layout, numbers)
-    labels = Labels(words, layout.unit, layout.real, jnp.array([n]), jnp.array([m]), numbers)
+    labels = Labels(words, layout.unit, layout.mask, jnp.array([n]), jnp.array([m]), numbers)
     return labels.in_x()[: n + m].T
 
 
@@ -75,7 +76,9 @@ def draw_splits(key: jax.Array, layout: Layout, numbers: jax.Array) -> jax.Array
     )
 
 
-def list_splits(layout: Layout, count: jax.Array, numbers: jax.Array, wanted: Any) -> jax.Array:
+def enumerate_splits(
+    layout: Layout, count: jax.Array, numbers: jax.Array, wanted: Any
+) -> jax.Array:
     """(words, splits) the splits with these numbers among all ``count``, in lexicographic order.
 
     The words are left empty unless ``wanted``.
@@ -114,6 +117,16 @@ def shuffle_groups(key: jax.Array, layout: Layout, groups: jax.Array, numbers: A
 
     start = jnp.broadcast_to(groups.astype(np.int8)[:, None], (len(groups), len(numbers)))
     return jax.lax.fori_loop(0, jnp.sum(layout.remaining > 0, dtype=np.int32), swap, start)
+
+
+@compiled()
+def shuffle_order(key: jax.Array, mask: Array, rank: Array | None = None) -> jax.Array:
+    """The rows that take part in random order, and then the others.
+
+    x comes first in the pool, so until the rows are shuffled their order gives the labels away.
+    """
+    rank = jnp.cumsum(mask, dtype=np.int32) if rank is None else rank
+    return random_order(private_key(key, Purpose.SHUFFLE), ~mask, rank)
 
 
 def random_order(key: jax.Array, group: jax.Array, counter: jax.Array) -> jax.Array:

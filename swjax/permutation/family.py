@@ -1,136 +1,103 @@
 """Many hypotheses over one sequence of splits, each of which stops on its own."""
 
 from abc import abstractmethod
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.batching import call_budget
-from swjax.compilation import compiled
-from swjax.labels import Labels
-from swjax.numerics import default_float, namespace
-from swjax.permutation import batches
-from swjax.permutation.batches import Batching, Source
-from swjax.permutation.decision import reaches, share
-from swjax.permutation.layout import MANY
+from swjax.core import xp
+from swjax.core.compilation import bind, compiled
+from swjax.core.driver import scan_batches
+from swjax.core.labels import Labels
+from swjax.core.numerics import Array, Tree, default_float
+from swjax.core.xp import share
+from swjax.permutation.decision import Limits, Tally, reaches
+from swjax.permutation.engine import prepare, with_pilot
 from swjax.permutation.plan import Plan
+from swjax.permutation.splits import OfLayout
 from swjax.permutation.statistic import Evaluation, Statistic
-from swjax.progress import progress_bar
 
 _BATCH_VALUES, _LARGEST_BATCH, _BLOCK_VALUES, _WIDEST_BLOCK = 2**23, 2048, 2**20, 16
 _TIE = 1e-4
 
+State = TypeVar("State")
 
-class Family(Statistic):
+
+class Family(Statistic[State, Labels]):
     """A statistic for each hypothesis, which is a sum of positive terms over its columns."""
 
     @abstractmethod
-    def terms(self, state: Any, labels: Labels, columns: jax.Array) -> jax.Array:
+    def terms(self, state: State, labels: Labels, columns: jax.Array) -> jax.Array:
         """(columns, splits), without the pilot."""
 
-    def evaluate(self, state: Any, labels: Labels) -> Evaluation:
+    def evaluate(self, state: State, labels: Labels) -> Evaluation:
         raise NotImplementedError("A family has no single statistic.")
 
 
-class _Counts(NamedTuple):
-    """For each hypothesis: the other splits that reached the observed one, out of how many."""
+class _Progress(NamedTuple):
+    """Each hypothesis's observed statistic, and how the splits so far compare with it."""
 
-    observed: Any
-    as_large: Any
-    drawn: Any
+    observed: Array
+    tally: Tally
 
 
-def run_family(plan: Plan, family: Family, rows: Any, owners: np.ndarray) -> tuple[Any, Any]:
+def run_family(plan: Plan, family: Family, rows: Array, owners: np.ndarray) -> tuple[Array, Array]:
     """Each hypothesis's statistic and p-value. ``owners`` gives each column's, in ascending order.
 
     A p-value is as the engine's would be for that hypothesis alone.
     """
-    layout = plan.layout.padded(plan.capacity)
-    arguments = plan.key, rows, None, layout, batches.roles_in(layout), plan.num_splits, plan.listed
-    state, source = batches.prepare(*arguments, family)
-    xp = namespace(plan.listed)
-    total = xp.where(plan.listed, plan.num_splits, plan.num_permutations + 1).astype(np.int32)
-    stop_after = xp.where(plan.listed, MANY, plan.stop_after or MANY).astype(np.int32)
+    state, splits, *_ = prepare(plan, family, rows)
+    step = bind(_step, state, splits, owners, plan.limits, family=family, count=int(owners[-1]) + 1)
     size = int(np.clip(_BATCH_VALUES // plan.capacity, 8, _LARGEST_BATCH))
-    advance = partial(
-        _advance,
-        state,
-        source,
-        owners,
-        total,
-        stop_after,
-        batching=Batching(family, plan.scheme, size),
-    )
-    counts = _Counts(
-        np.zeros(owners[-1] + 1, default_float()), *np.zeros((2, owners[-1] + 1), np.int32)
-    )
-    if plan.plain:
-        with progress_bar(int(total), "split") as bar:
-            done = 0
-            while done < total and (alive := (counts.as_large < stop_after)[owners].sum()):
-                time = size * family.nanoseconds(plan.capacity) * max(alive, _WIDEST_BLOCK)
-                stop = min(done + size * max(1, int(call_budget() / time)), int(total))
-                counts = jax.device_get(advance(counts, np.int32(done), np.int32(stop)))
-                bar.update(stop - done)
-                done = stop
-    else:
-        counts = advance(counts, np.int32(0), total)
-    running = counts.as_large < stop_after
-    return counts.observed, share(
-        counts.as_large + running, counts.drawn + running, default_float()
-    )
+    most = int(plan.num_splits) if plan.scheme.enumerated else plan.num_permutations + 1
+    (observed, tally), _ = scan_batches(step, most, size, "split", is_finished=_have_stopped)
+    return observed, share(*tally.fraction(), default_float())
 
 
-@compiled("batching")
+def _have_stopped(progress: _Progress) -> Array:
+    return progress.tally.stopped.all()
+
+
+def _step(*arguments: Tree, family: Family, count: int) -> tuple[_Progress, None]:
+    *shared, progress, numbers = arguments
+    progress = progress or _Progress(xp.zeros(count, default_float()), Tally.empty(count))
+    return _advance(*shared, progress, numbers, family), None
+
+
+@compiled("family")
 def _advance(
-    state: Any,
-    source: Source,
+    state: Tree,
+    splits: OfLayout,
     owners: jax.Array,
-    total: jax.Array,
-    stop_after: jax.Array,
-    counts: _Counts,
-    start: jax.Array,
-    stop: jax.Array,
-    batching: Batching,
-) -> _Counts:
-    """The counts after the batches from split ``start`` to ``stop``."""
-    family: Any = batching.statistic
-    width = int(np.clip(_BLOCK_VALUES // len(source.order), 1, min(_WIDEST_BLOCK, len(owners))))
+    limits: Limits,
+    progress: _Progress,
+    numbers: jax.Array,
+    family: Family,
+) -> _Progress:
+    """One batch, for blocks of the columns whose hypotheses have not stopped."""
+    labels, alive = splits.draw(with_pilot(numbers, family)), ~progress.tally.stopped[owners]
+    width = int(np.clip(_BLOCK_VALUES // len(labels.mask), 1, min(_WIDEST_BLOCK, len(owners))))
     is_last = jnp.diff(owners, append=-1) != 0
+    columns = jnp.nonzero(alive, size=len(alive) + -len(alive) % width, fill_value=-1)[0]
 
-    def one_batch(run: tuple[jax.Array, _Counts]) -> tuple[jax.Array, _Counts]:
-        first, counts = run
-        labels, numbers = batches.draw(source, first, batching), first + jnp.arange(batching.size)
-        others, alive = (numbers > 0) & (numbers < total), (counts.as_large < stop_after)[owners]
-        columns = jnp.nonzero(alive, size=len(alive) + -len(alive) % width, fill_value=-1)[0]
+    def one_block(block: jax.Array, sums: tuple) -> tuple[jax.Array, _Progress]:
+        carried, progress = sums
+        own = jax.lax.dynamic_slice_in_dim(columns, block * width, width)
+        owner, ends = owners[own], is_last[own] & (own >= 0)
+        values = _running_sums(family.terms(state, labels, own), ends, carried)
+        observed, tally = jax.tree.map(lambda array: array[owner], progress)
+        observed = jnp.where(numbers[0] == 0, values[:, 0], observed)
+        reached = reaches(values, observed[:, None], _TIE * observed[:, None])
+        updated = _Progress(observed, tally.plus(reached, numbers, limits))
+        at = jnp.where(ends, owner, len(progress.observed))
+        progress = jax.tree.map(lambda old, new: old.at[at].set(new), progress, updated)
+        return jnp.where(ends[-1], 0, values[-1]), progress
 
-        def one_block(block: jax.Array, sums: tuple[jax.Array, _Counts]) -> tuple[Any, _Counts]:
-            carried, counts = sums
-            own = jax.lax.dynamic_slice_in_dim(columns, block * width, width)
-            owner, ends = owners[own], is_last[own] & (own >= 0)
-            values = _running_sums(family.terms(state, labels, own), ends, carried)
-            observed = jnp.where(first == 0, values[:, 0], counts.observed[owner])
-            reached = reaches(values, observed[:, None], _TIE * observed[:, None]) & others
-            updated = _count(
-                reached, others, counts.as_large[owner], counts.drawn[owner], stop_after
-            )
-            at = jnp.where(ends, owner, len(counts.observed))
-            counts = _Counts(
-                *(a.at[at].set(b) for a, b in zip(counts, (observed, *updated), strict=True))
-            )
-            return jnp.where(ends[-1], 0, values[-1]), counts
-
-        blocks = (alive.sum(dtype=np.int32) + width - 1) // width
-        carried = jnp.zeros(batching.size, counts.observed.dtype)
-        return first + batching.size, jax.lax.fori_loop(0, blocks, one_block, (carried, counts))[1]
-
-    def unfinished(run: tuple[jax.Array, _Counts]) -> jax.Array:
-        return (run[0] < stop) & (run[1].as_large < stop_after).any()
-
-    return jax.lax.while_loop(unfinished, one_batch, (start, counts))[1]
+    blocks = (alive.sum(dtype=np.int32) + width - 1) // width * (numbers[0] < limits.total)
+    carried = jnp.zeros(len(numbers), progress.observed.dtype)
+    return jax.lax.fori_loop(0, blocks, one_block, (carried, progress))[1]
 
 
 def _running_sums(terms: jax.Array, ends: jax.Array, carried: jax.Array) -> jax.Array:
@@ -140,22 +107,3 @@ def _running_sums(terms: jax.Array, ends: jax.Array, carried: jax.Array) -> jax.
         return jnp.where(column[1], 0, before + column[0]), before + column[0]
 
     return jax.lax.scan(add, carried, (terms, ends))[1]
-
-
-def _count(
-    reached: Any, others: Any, as_large: Any, drawn: Any, stop_after: Any
-) -> tuple[Any, Any]:
-    """Besag and Clifford's rule: count up to the split that is the ``stop_after``-th as large."""
-    more = reached.sum(axis=1, dtype=np.int32)
-
-    def until_stop() -> jax.Array:
-        before = as_large[:, None] + jnp.cumsum(reached, axis=1, dtype=np.int32) - reached
-        return jnp.sum(others & (before < stop_after), axis=1, dtype=np.int32)
-
-    def whole_batch() -> jax.Array:
-        return jnp.full_like(drawn, others.sum())
-
-    stops = (as_large + more >= stop_after).any()
-    return jnp.minimum(as_large + more, stop_after), drawn + jax.lax.cond(
-        stops, until_stop, whole_batch
-    )

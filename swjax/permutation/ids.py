@@ -1,14 +1,87 @@
-"""How the groups, ids and masks that a user passes relate to the tables that they describe."""
+"""Read the ids and masks that a user passes, and relate them to the tables that they describe."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from swjax.core import xp
+from swjax.core.edge import require
+from swjax.core.tracing import is_traced
 from swjax.inputs import Data, read_columns, read_entries, require_same_order
-from swjax.numerics import is_traced
-from swjax.permutation.design import Design, is_name
+from swjax.permutation.design import Design, in_one_type, is_name
+
+
+class Grouping(NamedTuple):
+    """A design's entries for the rows of x and then of y; None where it has none."""
+
+    strata: Any
+    clusters: Any
+    where: Any
+
+
+def read_grouping(design: Design, sizes: tuple[int, int]) -> Grouping:
+    """The masks and ids of a design that names no columns, with text ids as numbers."""
+    entries = {
+        field: _read_field(field, getattr(design, field), sizes) for field in Grouping._fields
+    }
+    where = None if entries["where"] is None else read_mask(entries["where"])
+    strata, clusters = (read_ids(field, entries[field], where) for field in Grouping._fields[:2])
+    if design.paired:
+        require(
+            sizes[0] == sizes[1],
+            f"Paired samples need the same number of rows, but x has {sizes[0]} and y has "
+            f"{sizes[1]}. To match rows by an id, give it as strata.",
+        )
+        strata = np.tile(np.arange(sizes[0]), 2)
+        if where is not None:  # half a pair could never move, and would only bias the statistic
+            where = where & xp.roll(where, sizes[0])
+    return Grouping(strata, clusters, where)
+
+
+def _read_field(field: str, value: Any, sizes: tuple[int, int]) -> list | None:
+    if value is None:
+        return None
+    parts = [read_entries(field, part) for part in value]
+    for name, part, size in zip("xy", parts, sizes, strict=True):
+        if part.shape != (size,):
+            raise ValueError(
+                f"{field} needs one entry for each row, but has the wrong length for {name}: its "
+                f"shape is {part.shape}, and {name} has {size} rows."
+            )
+    return parts
+
+
+def read_mask(parts: list) -> Any:
+    mask = xp.concatenate(parts)
+    if mask.dtype != bool and not is_traced(mask):
+        require(
+            all(entry in (0, 1) for entry in mask.tolist()),
+            "where must hold True or False for each row, with none missing.",
+        )
+    return mask.astype(bool)
+
+
+def read_ids(field: str, parts: list | None, where: Any, names: Sequence[str] = "xy") -> Any:
+    """The samples' ids as numbers."""
+    if parts is None:
+        return None
+    if is_traced(parts):
+        return xp.concatenate(parts)
+    entries = [entry for part in in_one_type(parts) for entry in part.tolist()]
+    missing = np.array([entry is None or entry != entry or entry == "" for entry in entries])
+    if not is_traced(where):
+        missing_here = missing if where is None else missing & where
+        row, n = int(missing_here.argmax()), len(parts[0])
+        place = f"row {row} of {names[0]}" if row < n else f"row {row - n} of {names[-1]}"
+        require(not missing_here.any(), f"{field} has a missing id, in {place}.")
+    kinds = {isinstance(e, str) for e, gap in zip(entries, missing, strict=True) if not gap}
+    require(len(kinds) < 2, f"{field} mixes text and numbers, so 1 and '1' could be one id or two.")
+    codes: dict[Hashable, int] = {}
+    ids = np.array([codes.setdefault(entry, len(codes)) for entry in entries], np.int32)
+    # Only a traced mask can tell whether a missing id counts.
+    return xp.where(missing & where, np.nan, ids) if is_traced(where) else ids
 
 
 def has_dependent_rows(design: Design) -> bool:

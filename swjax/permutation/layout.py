@@ -3,31 +3,35 @@
 Free rows are units of one in a single stratum, and pairs are strata of two.
 """
 
-import math
+from functools import cache
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
+from scipy.special import comb
 
+from swjax.core import xp
+from swjax.core.compilation import staged
+from swjax.core.numerics import Array
+from swjax.core.sorting import runs, tie_groups
+from swjax.core.xp import gather
 from swjax.inputs import pad_rows
-from swjax.numerics import is_traced, multiply_divmod, namespace, numpy_or_jit
-from swjax.sorting import runs, tie_groups
 
 MANY = 2**24
 """Counts of splits stop here, which is above any number of permutations."""
+_FEW, _MOST_CHOSEN = 467, 15  # 467 choose 3, and 28 choose 14, are both over MANY.
 
 
 class Layout(NamedTuple):
     """Units are numbered by stratum, those of x first. All arrays have one length, N.
 
     Attributes:
-        real: Whether each row takes part.
+        mask: Whether each row takes part.
         unit: Each row's unit.
         remaining: For each unit, the units from it to the end of its stratum. 0 for padding.
         quota: For the first unit of a stratum, how many of its units are in x. Otherwise 0.
     """
 
-    real: Any
+    mask: Any
     unit: Any
     remaining: Any
     quota: Any
@@ -44,55 +48,78 @@ class Layout(NamedTuple):
         """Whether swapping the samples is one of the splits."""
         return (~self._opens() | (2 * self.quota == self.remaining)).all()
 
-    @numpy_or_jit()
+    @staged()
     def num_splits(self) -> Any:
         """The number of splits, or ``MANY`` if there are more."""
         size = self.remaining * self._opens()
-        fewer = namespace(self).minimum(self.quota, size - self.quota)
-        # 28 choose 14 is over MANY already.
-        if not is_traced(self):
-            pairs = zip(size[fewer > 0][:25].tolist(), fewer[fewer > 0].tolist(), strict=False)
-            return np.int32(min(MANY, math.prod(math.comb(n, min(k, 14)) for n, k in pairs)))
-        ways = jnp.ones_like(size)
-        for k in range(1, 15):
-            factor = size - (k - 1)
-            fits = ways.astype(np.float32) * factor < k * float(MANY)
-            more = jnp.where(fits, multiply_divmod(ways, factor, np.int32(k))[0], MANY)
-            ways = jnp.where(k <= fewer, more, ways)
-        return jnp.minimum(ways.astype(np.float32).prod(), MANY).astype(np.int32)
+        fewer = xp.minimum(self.quota, size - self.quota)
+        few = size.clip(max=_FEW)
+        # Among more units than the table has, three or more can be chosen in too many ways.
+        ways = gather(_binomials().ravel(), few * _MOST_CHOSEN + fewer.clip(max=_MOST_CHOSEN - 1))
+        size = size.clip(max=MANY).astype(np.float32)
+        pairs = (size // 2) * (size - 1 + size % 2)
+        ways = xp.where(fewer == 1, size, xp.where(fewer == 2, pairs, ways))
+        with np.errstate(over="ignore"):
+            return xp.minimum(ways.prod(), MANY).astype(np.int32)
 
     def _opens(self) -> Any:
-        return namespace(self).concatenate([np.ones(1, bool), self.remaining[:-1] <= 1])
+        return xp.concatenate([np.ones(1, bool), self.remaining[:-1] <= 1])
 
 
-@numpy_or_jit()
-def first_appearance(ids: Any, real: Any) -> Any:
+class Roles(NamedTuple):
+    """For each row, what follows from the layout.
+
+    Attributes:
+        rank: How many rows take part, up to this one.
+        share: The share of splits that put it in x.
+    """
+
+    rank: Array
+    stratum: Array
+    share: Array
+    in_x: Array
+
+
+@staged()
+def roles_in(layout: Layout) -> Roles:
+    stratum, units_in_x, units = (of_unit[layout.unit] for of_unit in layout.strata())
+    share = xp.where(layout.mask, units_in_x / xp.maximum(units, 1), 0)
+    in_x = layout.mask & (layout.unit - stratum < units_in_x)
+    return Roles(xp.cumsum(layout.mask, dtype=np.int32), stratum, share, in_x)
+
+
+@cache
+def _binomials() -> np.ndarray:
+    return comb(*np.indices((_FEW + 1, _MOST_CHOSEN))).round().clip(max=MANY).astype(np.float32)
+
+
+@staged()
+def first_appearance(ids: Any, mask: Any) -> Any:
     """For each row, the first real row with its id, so that no draw depends on the ids' form."""
-    xp = namespace(ids, real)
-    order = xp.lexsort((~real, ids))
-    return order[tie_groups(xp.asarray(ids)[order])[0]][xp.argsort(order)].astype(np.int32)
+    order = xp.lexsort((~mask, ids))
+    return order[tie_groups(ids[order])[0]][xp.argsort(order)].astype(np.int32)
 
 
-@numpy_or_jit()
-def lay_out(in_x: Any, real: Any, stratum: Any = None, cluster: Any = None) -> Layout:
+@staged()
+def lay_out(in_x: Any, mask: Any, stratum: Any = None, cluster: Any = None) -> Layout:
     """The layout of rows, x first, whose strata and clusters are named by their first rows."""
-    xp, size = namespace(in_x, real, stratum, cluster), len(real)
+    size = len(mask)
     position = xp.arange(size, dtype=np.int32)
     if stratum is None and cluster is None:
         quota = xp.where(position == 0, in_x.sum(dtype=np.int32), 0)
-        unit = xp.where(real, xp.cumsum(real, dtype=np.int32) - 1, 0)
-        return Layout(real, unit, xp.maximum(real.sum(dtype=np.int32) - position, 0), quota)
+        unit = xp.where(mask, xp.cumsum(mask, dtype=np.int32) - 1, 0)
+        return Layout(mask, unit, xp.maximum(mask.sum(dtype=np.int32) - position, 0), quota)
 
     # A unit's first row stands for it.
     leader = position if cluster is None else cluster
-    rank = xp.where(real & (leader == position), 0 if stratum is None else stratum, size)
+    rank = xp.where(mask & (leader == position), 0 if stratum is None else stratum, size)
     order = xp.argsort(rank, stable=True)
     used, (first, last) = rank[order] < size, tie_groups(rank[order])
-    of_x = xp.asarray(in_x)[order] & used
+    of_x = in_x[order] & used
     so_far = xp.cumsum(of_x, dtype=np.int32)
     return Layout(
-        real=real,
-        unit=xp.where(real, xp.argsort(order)[leader], 0).astype(np.int32),
+        mask=mask,
+        unit=xp.where(mask, xp.argsort(order)[leader], 0).astype(np.int32),
         remaining=xp.where(used, last - position + 1, 0),
         quota=xp.where(first == position, so_far[last] - so_far + of_x, 0),
     )

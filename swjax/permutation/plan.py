@@ -6,6 +6,10 @@ from typing import Any, Literal, NamedTuple
 import jax
 import numpy as np
 
+from swjax.core import xp
+from swjax.core.edge import require
+from swjax.core.numerics import Array
+from swjax.core.tracing import is_traced
 from swjax.inputs import (
     Data,
     Features,
@@ -18,38 +22,36 @@ from swjax.inputs import (
     check_level,
     check_probability,
     collect,
-    is_plain,
     pool_pair,
     read_numbers,
     read_tables,
-    require,
 )
-from swjax.numerics import is_traced
 from swjax.permutation.chains import end_to_end
-from swjax.permutation.clusters import with_like_sizes
+from swjax.permutation.clusters import are_copies, with_like_sizes
+from swjax.permutation.decision import Limits
 from swjax.permutation.design import Design, check_design, with_columns_read
-from swjax.permutation.grouping import in_shared_strata, lay_out_design, read_grouping
-from swjax.permutation.ids import columns_of_design
-from swjax.permutation.layout import Layout
+from swjax.permutation.grouping import in_shared_strata, lay_out_design
+from swjax.permutation.ids import columns_of_design, read_grouping
+from swjax.permutation.layout import MANY, Layout
 from swjax.permutation.serial import thinned
 
 # Masses are counted in int32, a window of values at a time.
 MOST_ROWS = 2**25
-# A list cannot stop early, as it is not in random order. So under `stop_after` it must be short.
-_MOST_LISTED_WHEN_STOPPING = 10_000
+# An enumeration cannot stop early, so under `stop_after` it must be short.
+_MOST_ENUMERATED_WHEN_STOPPING = 10_000
 
 
 class Scheme(NamedTuple):
     """What is known of a design when the code is compiled.
 
     Attributes:
-        listed: Whether the splits are so few that all are used. None if that is traced.
+        enumerated: Whether the splits are so few that all are used. None if that is traced.
         stratified: Whether there are strata or pairs.
         clustered: Whether there are clusters, so that n and m vary between splits.
         crossing: Whether there are strata other than pairs, so that a change may go both ways.
     """
 
-    listed: bool | None
+    enumerated: bool | None
     stratified: bool
     clustered: bool
     crossing: bool
@@ -67,9 +69,8 @@ class Plan(NamedTuple):
         sizes: The rows that x and y came with.
         kept: Each row's place among those.
         num_splits: How many splits the design has, up to ``layout.MANY``.
-        listed: Whether they are so few that all are used.
+        enumerated: Whether they are so few that all are used.
         valid: False if anything traced was bad.
-        plain: Whether the call runs now, and not under the caller's ``jit`` or ``vmap``.
         features: What the pair's columns stand for.
     """
 
@@ -80,10 +81,9 @@ class Plan(NamedTuple):
     design: Design
     layout: Layout
     valid: Any
-    plain: bool
     features: Features
     num_splits: Any = None
-    listed: Any = None
+    enumerated: Any = None
     alpha: Any = None
     num_permutations: int = 0
     stop_after: int | None = None
@@ -91,12 +91,12 @@ class Plan(NamedTuple):
     @property
     def scheme(self) -> Scheme:
         crossing, clustered = self.design.strata is not None, self.design.clusters is not None
-        listed = None if is_traced(self.listed) else bool(self.listed)
-        return Scheme(listed, bool(self.design.paired) or crossing, clustered, crossing)
+        enumerated = None if is_traced(self.enumerated) else bool(self.enumerated)
+        return Scheme(enumerated, bool(self.design.paired) or crossing, clustered, crossing)
 
     @property
     def capacity(self) -> int:
-        return capacity_for(len(self.layout.real), self.plain)
+        return capacity_for(len(self.layout.mask))
 
     @property
     def equal_sizes(self) -> bool:
@@ -105,9 +105,22 @@ class Plan(NamedTuple):
             return False
         return bool(self.pair.in_x.sum() == self.pair.in_y.sum())
 
+    @property
+    def limits(self) -> Limits:
+        """When a run ends. An enumeration is in no random order, so it cannot stop early."""
+        total = xp.where(self.enumerated, self.num_splits, self.num_permutations + 1)
+        stop_after = xp.where(self.enumerated, MANY, self.stop_after or MANY)
+        return Limits(total.astype(np.int32), stop_after.astype(np.int32))
+
+    def as_given(self, values: Array, fill: float | bool) -> Array:
+        """The values of the plan's rows among all that the samples came with."""
+        place = np.full(sum(self.sizes), -1)
+        place[self.kept] = np.arange(len(self.kept))
+        return xp.where(place < 0, fill, values[place])
+
     def pool(self, power: float = 1) -> Pool:
         """The rows in normalised units, for a statistic that sums lengths to this power."""
-        return pool_pair(self.pair, plain=self.plain, power=power)
+        return pool_pair(self.pair, power=power)
 
     def smallest_pvalue(self, two_sided: bool = True) -> Any:
         """The p-value of a split that beats all the others of the design."""
@@ -124,18 +137,19 @@ class Plan(NamedTuple):
             alpha=alpha,
             num_permutations=num_permutations,
             stop_after=stop_after,
-            plain=self.plain and not is_traced(alpha),
         ).with_layout(self.layout, two_sided)
         return plan._replace(valid=plan.valid & _check_axes(plan, two_sided))
 
     def with_layout(self, layout: Layout, two_sided: bool = True) -> "Plan":
         """The plan for these splits, with a level at which they can reject."""
         count, most = layout.num_splits(), self.num_permutations + 1
-        listed = count <= (min(most, _MOST_LISTED_WHEN_STOPPING) if self.stop_after else most)
-        plan = self._replace(layout=layout, num_splits=count, listed=listed)
+        enumerated = count <= (
+            min(most, _MOST_ENUMERATED_WHEN_STOPPING) if self.stop_after else most
+        )
+        plan = self._replace(layout=layout, num_splits=count, enumerated=enumerated)
         if self.alpha is None:
             return plan
-        if is_traced(listed) or not listed:
+        if is_traced(enumerated) or not enumerated:
             plan = plan._replace(alpha=check_level(self.alpha, self.num_permutations))
         return plan._replace(valid=plan.valid & _check_units(plan, two_sided))
 
@@ -178,7 +192,6 @@ def plan_samples(
     design: Design | None,
     use: Literal["test", "features", "effect"],
     *,
-    others: Any = None,
     max_rows: int = MOST_ROWS,
     advice: str = "",
     tables: bool = False,
@@ -190,7 +203,6 @@ def plan_samples(
     Args:
         use: One test of the samples, a test of each feature, or an effect size. Tests shuffle
             units between the samples. An effect size only resamples them.
-        others: The caller's own arguments that may be traced.
         max_rows, advice: Its limit, and what to do beyond it.
         tables: Whether to encode text, dates and missing values, which are otherwise refused.
         kinds: What the user says that some of those columns hold.
@@ -207,26 +219,51 @@ def plan_samples(
     valid = pair.valid
     if design.serial:
         parts = {"x": slice(sizes[0]), "y": slice(sizes[0], None)}
-        keep, long_enough = thinned(pair.rows, pair.real, parts, design, use == "test")
+        keep, long_enough = thinned(pair.rows, pair.mask, parts, design, use == "test")
         pair, valid = pair.only(keep), valid & long_enough
     if permuted and grouping.strata is not None and not design.paired:
         keep = in_shared_strata(grouping.strata, pair.in_x, pair.in_y)
         pair = pair.only(keep) if can_mask or not is_traced(keep) else pair
     if permuted and grouping.clusters is not None:
-        keep, alike = with_like_sizes(
+        keep, alike = match_cluster_sizes(
             pair.rows, pair.members(), grouping.clusters, grouping.strata, can_mask
         )
         pair, valid = pair.only(keep), valid & alike
 
+    require(
+        can_mask or not is_traced(pair.mask),
+        "With a traced design, which rows take part is not known when the statistic is "
+        "compiled. Write it as statistic(rows, in_x, where), and use only the rows in `where`.",
+    )
     kept = np.arange(sum(sizes))
-    if not is_traced(pair.real) and not pair.real.all():
-        kept = kept[pair.real]
+    if not is_traced(pair.mask) and not pair.mask.all():
+        kept = kept[pair.mask]
         pair = pair._replace(rows=pair.rows[kept], in_x=pair.in_x[kept], in_y=pair.in_y[kept])
         grouping = jax.tree.map(lambda entries: entries[kept], grouping)
         features = features.take(kept)
     layout, sound = lay_out_design(grouping, pair.in_x, pair.in_y, shared_clusters=not permuted)
-    plain = is_plain(key, pair.rows, layout, others)
-    return Plan(key, pair, sizes, kept, design, layout, valid & sound, plain, features)
+    return Plan(key, pair, sizes, kept, design, layout, valid & sound, features)
+
+
+def match_cluster_sizes(
+    rows: Array, members: Array, ids: Array, strata: Array | None, can_mask: bool
+) -> tuple[Array, Array]:
+    """The rows that ``with_like_sizes`` keeps, and whether a traced call can test them."""
+    keep, mask = (
+        with_like_sizes(members, ids, strata, are_copies(rows, members, ids)),
+        members.any(0),
+    )
+    if can_mask or not is_traced(keep):
+        return keep, np.True_
+    # The statistic needs its rows now, so they are chosen without the traced values if they can be.
+    now = with_like_sizes(members, ids, strata, np.False_)
+    now = mask if is_traced(now) else now
+    return now, (now == keep).all()
+
+
+def level_to_plan_for(alpha: float | Array) -> float:
+    """The level that sets counts of splits, which a traced one cannot do."""
+    return 0.05 if is_traced(alpha) else float(alpha)
 
 
 def _check_units(plan: Plan, two_sided: bool) -> Any:
@@ -234,16 +271,19 @@ def _check_units(plan: Plan, two_sided: bool) -> Any:
     if not (plan.scheme.stratified or plan.scheme.clustered or plan.design.serial):
         return True
     smallest = plan.smallest_pvalue(two_sided)
-    if is_traced(smallest, plan.alpha):
-        return smallest <= plan.alpha
-    units = "pairs" if plan.design.paired else "clusters" if plan.scheme.clustered else "rows"
-    if plan.design.serial:
-        units += f": thinning left {plan.pair.in_x.sum()} and {plan.pair.in_y.sum()} effective rows"
-    return require(
-        smallest <= plan.alpha,
-        f"There are too few units to ever reject: the design allows {plan.num_splits} splits, so "
-        f"the smallest p-value is {smallest:.3g}, above alpha={plan.alpha:g}. Use more {units}.",
-    )
+
+    def message() -> str:
+        units = "pairs" if plan.design.paired else "clusters" if plan.scheme.clustered else "rows"
+        if plan.design.serial:
+            n, m = plan.pair.members().sum(axis=1)
+            units += f": thinning left {n} and {m} effective rows"
+        return (
+            f"There are too few units to ever reject: the design allows {plan.num_splits} splits, "
+            f"so the smallest p-value is {smallest:.3g}, above alpha={plan.alpha:g}. "
+            f"Use more {units}."
+        )
+
+    return require(smallest <= plan.alpha, message)
 
 
 def _check_axes(plan: Plan, two_sided: bool) -> Any:
@@ -252,7 +292,7 @@ def _check_axes(plan: Plan, two_sided: bool) -> Any:
     if dim < 5 * sum(plan.sizes):
         return True
     # A strict alpha alone does not make them so. With none, three replicates a side are a study.
-    level = 0.25 if plan.alpha is None else 0.05 if is_traced(plan.alpha) else max(plan.alpha, 0.05)
+    level = 0.25 if plan.alpha is None else max(level_to_plan_for(plan.alpha), 0.05)
     return require(
         plan.smallest_pvalue(two_sided) <= level,
         f"x and y have {plan.sizes[0]} and {plan.sizes[1]} rows of {dim} values each, too few rows "

@@ -7,8 +7,8 @@ a chain and independent draws do. So each sample is thinned by a stride of its o
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from swjax.inputs import require
-from swjax.numerics import is_traced, namespace
+from swjax.core import xp
+from swjax.core.edge import require
 from swjax.permutation.convergence import has_stray_stretch, telling_chains
 from swjax.permutation.design import Design
 from swjax.permutation.strides import choose_strides
@@ -50,7 +50,7 @@ def thinned(
         testing: Whether the rows serve one test of two samples, so that one chain may stand for
             its sample.
     """
-    xp, valid, samples = namespace(rows, mask), True, []
+    valid, samples = True, []
     series = [rows[part] for part in parts.values()]
     masks = [
         _by_chain(name, mask[part], count)
@@ -82,7 +82,7 @@ def _by_chain(name: str, mask: Any, chains: int) -> Any:
 
 def _every(stride: Any, mask: Any) -> Any:
     """Counting back from a chain's last draw keeps those that are furthest from its start."""
-    xp, draws = namespace(stride, mask), mask.shape[1]
+    draws = mask.shape[1]
     last = draws - 1 - mask[:, ::-1].argmax(axis=1, keepdims=True)
     return mask & ((last - xp.arange(draws)) % stride == 0)
 
@@ -94,7 +94,7 @@ def _with_stray_chain_exposed(sample: Thinned, other: Thinned) -> Any:
         sample.rows, sample.mask, sample.time, sample.kept, other.rows, other.kept.ravel()
     )
     alone = sample.kept & chains[:, None]
-    return namespace(alone).where(alone.sum() >= _FEWEST_KEPT, alone, sample.kept)
+    return xp.where(alone.sum() >= _FEWEST_KEPT, alone, sample.kept)
 
 
 def _require_length(sample: Thinned) -> Any:
@@ -103,16 +103,17 @@ def _require_length(sample: Thinned) -> Any:
     # Among several chains, one that stalls for a while sets a long stride for all.
     drifts = (sample.stride > _MANY_TIMES * sample.time) | (chains > 1)
     drifts &= sample.stride > _LONG_STRIDE
-    fewest = namespace(drifts).where(drifts, _FEWEST_UNDER_DRIFT, _FEWEST_KEPT)
+    fewest = xp.where(drifts, _FEWEST_UNDER_DRIFT, _FEWEST_KEPT)
     enough = (kept >= fewest) | small | ~sample.mask.any()
-    if is_traced(enough):
-        return enough
     stalled = f"It was read as {chains} chains of {draws} draws. One that stalls looks the same."
     advice = _NAME_CHAINS if chains == 1 else stalled
     return require(
         enough,
-        f"{sample.name} is too short for its autocorrelation: its {sample.mask.sum()} rows are "
-        f"worth about {kept} effective rows, and {fewest} are needed. Run it for longer. " + advice,
+        lambda: (
+            f"{sample.name} is too short for its autocorrelation: its {sample.mask.sum()} rows are "
+            f"worth about {kept} effective rows, and {fewest} are needed. Run it for longer. "
+            + advice
+        ),
     )
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from swjax.core.edge import require, require_static
 from swjax.inputs import (
     Data,
     Features,
@@ -15,19 +16,15 @@ from swjax.inputs import (
     capacity_for,
     check_key,
     collect,
-    is_plain,
     read_column,
     read_entries,
     read_tables,
-    require,
 )
-from swjax.numerics import is_traced
-from swjax.permutation.clusters import with_like_sizes
 from swjax.permutation.design import Design, check_design, is_name
-from swjax.permutation.grouping import Grouping, check_units, read_ids, read_mask
-from swjax.permutation.ids import columns_repeating
+from swjax.permutation.grouping import check_units
+from swjax.permutation.ids import Grouping, columns_repeating, read_ids, read_mask
 from swjax.permutation.layout import MANY, first_appearance, lay_out
-from swjax.permutation.plan import Plan
+from swjax.permutation.plan import Plan, match_cluster_sizes
 from swjax.permutation.serial import thinned
 
 MOST_GROUPS = 50
@@ -52,11 +49,10 @@ class Grouped(NamedTuple):
     stratum: Any
     cluster: Any
     design: Design
-    plain: bool
 
     @property
     def capacity(self) -> int:
-        return capacity_for(len(self.group), self.plain)
+        return capacity_for(len(self.group))
 
     def members(self) -> np.ndarray:
         return self.group == np.arange(len(self.names))[:, None]
@@ -66,20 +62,19 @@ class Grouped(NamedTuple):
     ) -> tuple[Plan, np.ndarray]:
         """The plan for these groups alone, and each unit's place among them, or -1."""
         kept = np.flatnonzero(np.isin(self.group, groups))
-        place, real = np.searchsorted(groups, self.group[kept]), np.ones(len(kept), bool)
+        place, mask = np.searchsorted(groups, self.group[kept]), np.ones(len(kept), bool)
         pair = self.pair._replace(rows=self.pair.rows[kept], in_x=place == 0, in_y=place > 0)
         ids = (
-            i if i is None else first_appearance(i[kept], real)
+            i if i is None else first_appearance(i[kept], mask)
             for i in (self.stratum, self.cluster)
         )
-        layout = lay_out(pair.in_x, real, *ids)
+        layout = lay_out(pair.in_x, mask, *ids)
         of_unit = np.full(self.capacity, -1, np.int32)
         of_unit[layout.unit] = place
         sizes, features = (int(pair.in_x.sum()), int(pair.in_y.sum())), self.features.take(kept)
-        plain = self.plain and is_plain(alpha)
-        plan = Plan(self.key, pair, sizes, kept, self.design, layout, pair.valid, plain, features)
-        # The splits are always drawn, since only those of two groups can be listed.
-        plan = plan._replace(num_splits=np.int32(MANY), listed=np.False_, alpha=alpha)
+        plan = Plan(self.key, pair, sizes, kept, self.design, layout, pair.valid, features)
+        # The splits are always drawn, since only those of two groups can be enumerated.
+        plan = plan._replace(num_splits=np.int32(MANY), enumerated=np.False_, alpha=alpha)
         return plan._replace(num_permutations=num_permutations, stop_after=stop_after), of_unit
 
 
@@ -89,10 +84,8 @@ def read_groups(
     """Check what ``compare`` takes."""
     key, data, design = check_key(key), collect("data", data), check_design(design, samples=1)
     given = {"by": by, **{field: getattr(design, field) for field in Grouping._fields}}
-    if is_traced(given) or by is None:
-        raise ValueError(
-            "by must name a column or list the groups. It and the design cannot be traced."
-        )
+    require(by is not None, "by must name a column or list the groups.")
+    require_static("by and the design", given)
     entries = {
         field: read_column("data", data, value) if is_name(value) else read_entries(field, value)
         for field, value in given.items()
@@ -123,17 +116,14 @@ def read_groups(
         where = _thin(pair, group, where, names, design)
     if cluster is not None:
         members = (group == np.arange(len(names))[:, None]) & where
-        where, alike = with_like_sizes(pair.rows, members, cluster, stratum, can_mask=False)
+        where, alike = match_cluster_sizes(pair.rows, members, cluster, stratum, can_mask=False)
         pair = pair._replace(valid=pair.valid & alike)
     kept = np.flatnonzero(where)[np.argsort(group[where], kind="stable")]
     group, stratum, cluster = jax.tree.map(lambda by_row: by_row[kept], (group, stratum, cluster))
     _check_units(group, stratum, cluster)
     pair = pair._replace(rows=pair.rows[kept], in_x=group == 0, in_y=group > 0)
     design = dataclasses.replace(design, where=None)
-    plain = is_plain(key, pair.rows)
-    return Grouped(
-        key, pair, features.take(kept), names, sizes, group, stratum, cluster, design, plain
-    )
+    return Grouped(key, pair, features.take(kept), names, sizes, group, stratum, cluster, design)
 
 
 def _in_sorted_order(labels: np.ndarray, ids: np.ndarray, where: np.ndarray) -> tuple[list, Any]:
@@ -161,7 +151,7 @@ def _match_rows(group: np.ndarray, where: np.ndarray, count: int) -> tuple[Any, 
 
 
 def _thin(pair: Pair, group: np.ndarray, where: np.ndarray, names: list, design: Design) -> Any:
-    require(not is_traced(pair.rows), "compare cannot thin traced data; leave serial out.")
+    require_static("compare thins a series on the host, so under serial the data", pair.rows)
     parts = {f"Group {n!r}": np.flatnonzero(group == k) for k, n in enumerate(names)}
     keep = np.zeros_like(where)
     keep[np.concatenate([*parts.values()])] = thinned(pair.rows, where, parts, design)[0]
@@ -169,9 +159,9 @@ def _thin(pair: Pair, group: np.ndarray, where: np.ndarray, names: list, design:
 
 
 def _check_units(group: np.ndarray, stratum: Any, cluster: Any) -> None:
-    real = np.ones(len(group), bool)
-    stratum, cluster = (i if i is None else first_appearance(i, real) for i in (stratum, cluster))
-    check_units(group, real, stratum, cluster, "two groups")
+    mask = np.ones(len(group), bool)
+    stratum, cluster = (i if i is None else first_appearance(i, mask) for i in (stratum, cluster))
+    check_units(group, mask, stratum, cluster, "two groups")
     require(
         cluster is None or len(np.unique(cluster)) > group.max() + 1,
         "Every group is a single cluster, so no shuffle could ever reject. Use more clusters.",

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from swjax.numerics import is_traced, namespace, numpy_or_jit
+from swjax.core import xp
+from swjax.core.compilation import staged
 from swjax.permutation.autocorrelation import ColumnSums, Correlogram, correlogram, null_variances
 from swjax.permutation.autoregression import (
     fit_autoregression,
@@ -48,10 +49,9 @@ class Dependence(NamedTuple):
     draws: Any
 
 
-@numpy_or_jit("paired")
+@staged("paired")
 def choose_strides(samples: list, masks: list, paired: bool) -> list[tuple[Any, Any]]:
     """Each sample's stride and autocorrelation time, from its rows and (chains, draws) mask."""
-    xp = namespace(samples, masks)
     found = _with_averages_judged([*map(_judge_columns, samples, masks)])
     if paired:
         # What the rows of a pair share may hide the dependence of their differences.
@@ -64,7 +64,7 @@ def choose_strides(samples: list, masks: list, paired: bool) -> list[tuple[Any, 
 
 
 def _shortest(found: Dependence, mask: Any) -> Any:
-    xp, (chains, size) = namespace(found), mask.shape
+    (chains, size) = mask.shape
     stride = xp.where(found.fair, _strides(size), size).min()
     if chains == 1:
         return stride
@@ -89,7 +89,7 @@ def _judge_columns(rows: Any, mask: Any) -> Dependence:
     fair, time = fair.all(axis=0), times.max().clip(1)
     if dim > 1:
         echoes = judge(_mixtures(rows, mask.reshape(-1, 1)).reshape(-1, *mask.shape))
-        fair, time = fair & echoes[0], namespace(time).maximum(time, echoes[1])
+        fair, time = fair & echoes[0], xp.maximum(time, echoes[1])
     total = ColumnSums(*(part.sum(axis=0) for part in sums))
     average, worth = total.average(null_variances(mask, rows.dtype))
     return Dependence(fair, time, average, worth, count, draws)
@@ -101,7 +101,7 @@ def _mixtures(rows: Any, mask: Any) -> Any:
     A column may only echo another's earlier values, as in sliding windows. Each alone then looks
     independent, but a sum of them does not.
     """
-    xp, count = namespace(rows, mask), mask.sum().clip(1)
+    count = mask.sum().clip(1)
     centred = xp.where(mask, rows - xp.where(mask, rows, 0).sum(axis=0) / count, 0)
     typical = abs(centred).sum(axis=0) / count
     scaled = (centred / xp.where(typical > 0, typical, 1)).clip(-3, 3)
@@ -110,18 +110,15 @@ def _mixtures(rows: Any, mask: Any) -> Any:
 
 def _by_blocks(function: Any, columns: Any) -> Any:
     """The function's stacked results on blocks of columns that are small enough for memory."""
-    xp, blocks = namespace(columns), min(len(columns), 1 + columns.size // _BLOCK_VALUES)
+    blocks = min(len(columns), 1 + columns.size // _BLOCK_VALUES)
     # Columns of zeros fill the last block, and show no dependence.
     columns = xp.pad(columns, [(0, -len(columns) % blocks), (0, 0), (0, 0)])
     columns = columns.reshape(blocks, -1, *columns.shape[1:])
-    if is_traced(columns):
-        return jax.lax.map(function, columns)
-    return jax.tree.map(lambda *parts: np.stack(parts), *map(function, columns))
+    return xp.map_stacked(function, columns)
 
 
 def _with_averages_judged(samples: list[Dependence]) -> list[Dependence]:
     """Add the dependence that is too weak to show in one column, or in one sample."""
-    xp = namespace(samples)
     # A sample's dependence harms a test in proportion to the variance of its mean.
     weights = [1 / one.count / sum(1 / other.count for other in samples) for one in samples]
     shared = _weighted_mean([one.average for one in samples], weights)
@@ -150,7 +147,7 @@ def _with_averages_judged(samples: list[Dependence]) -> list[Dependence]:
 def _fit_averages(one: Dependence, shared: Correlogram, thresholds: Any) -> tuple[Any, Any]:
     """The (2, 2, strides) excess variances under a sample's own filters and under the shared ones,
     and twice the log of the ratio of their likelihoods, for level and for spread."""
-    xp, own = namespace(one, shared), one.average.correlations
+    own = one.average.correlations
     found = jax.tree.map(lambda a, b: xp.concatenate([a, b[:, : a.shape[1]]]), one.average, shared)
     fitted, cautious = fit_autoregression(found, one.draws, _FALSE_ALARM, thresholds)
     errors = prediction_error(fitted, xp.tile(own, (2, 1))).reshape(2, 2)
@@ -159,7 +156,7 @@ def _fit_averages(one: Dependence, shared: Correlogram, thresholds: Any) -> tupl
 
 
 def _weighted_mean(found: list[Correlogram], weights: list) -> Correlogram:
-    xp, longest = namespace(found, weights), max(one.variances.shape[1] for one in found)
+    longest = max(one.variances.shape[1] for one in found)
     correlations: Any = 0
     variances: Any = 0
     for weight, one in zip(weights, found, strict=True):
@@ -182,7 +179,7 @@ def _strides(size: int) -> np.ndarray:
 
 def _excess_variance(filters: Any, draws: Any) -> Any:
     """(series, strides) the share that dependence adds to the variance of the kept rows' mean."""
-    xp, size = namespace(filters, draws), filters.shape[1]
+    size = filters.shape[1]
     lags = xp.arange(size)
     correlations = implied_correlations(filters) * ((lags > 0) & (lags < draws))
     # The long strides come first, so that their small sums are not lost in a large total.

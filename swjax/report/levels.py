@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from swjax.numerics import Array, is_traced
+from swjax.core.numerics import Array
+from swjax.core.tracing import is_traced
 
 _SHOWN, _NAME_BYTES = 8, 128
 

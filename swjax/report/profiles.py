@@ -5,9 +5,11 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from swjax.core import xp
+from swjax.core.compilation import staged
+from swjax.core.tracing import is_traced
+from swjax.core.xp import sort_with_order
 from swjax.inputs import Features, Pair
-from swjax.numerics import is_traced, namespace, numpy_or_jit
-from swjax.sorting import sort_with_order
 
 _BLOCK_VALUES = 2**18
 
@@ -30,7 +32,7 @@ class Profiles(NamedTuple):
 
 def profile_columns(pair: Pair, features: Features, members: Any) -> Profiles:
     """``members`` is (K, N): which rows are in each group."""
-    (size, dim), xp = pair.rows.shape, namespace(pair.rows, members)
+    (size, dim) = pair.rows.shape
     # Percentiles, or for very wide data only the quartiles.
     steps = 100 if features.is_value.sum() * len(members) < 50_000 else 4
     width, parts = dim if is_traced(pair.rows, members) else max(1, _BLOCK_VALUES // size), []
@@ -44,13 +46,12 @@ def profile_columns(pair: Pair, features: Features, members: Any) -> Profiles:
     )
 
 
-@numpy_or_jit("steps")
+@staged("steps")
 def _profile(values: Any, known: Any, members: Any, steps: int) -> Profiles:
-    xp = namespace(values, known, members)
     with np.errstate(invalid="ignore", divide="ignore"):
         unit = xp.where(known, abs(values), 0).max(axis=1, keepdims=True)
         unit = 2.0 ** (xp.frexp(unit)[1] - 1).astype(values.dtype)  # so that no square overflows
-        ordered, order = sort_with_order(xp.where(known, values / unit, xp.inf))
+        ordered, order = sort_with_order(xp.where(known, values / unit, np.inf))
         known = xp.isfinite(ordered)
         ordered = xp.where(known, ordered, 0)
         gaps = xp.diff(ordered, prepend=ordered[:, :1]) * known
@@ -90,14 +91,12 @@ def _spread(first: Any, second: Any, two_valued: Any) -> Any:
 
     A rate's deviation follows from the rate itself, so there both groups' count.
     """
-    xp = namespace(first, second)
     smaller = xp.minimum(first, second)
     return xp.where(two_valued | (smaller == 0), ((first**2 + second**2) / 2) ** 0.5, smaller)
 
 
 def _quantiles(ordered: Any, own: Any, steps: int) -> Any:
-    xp = namespace(ordered, own)
-    values, last = xp.sort(xp.where(own, ordered, xp.inf)), own.sum(axis=1, keepdims=True) - 1
+    values, last = xp.sort(xp.where(own, ordered, np.inf)), own.sum(axis=1, keepdims=True) - 1
     whole, part = divmod(last * np.arange(steps + 1, dtype=np.int32), steps)
     low, high = (
         xp.take_along_axis(values, place.clip(0), axis=1) for place in (whole, whole + (part > 0))

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from swjax.core import xp
 from swjax.inputs import Features, Pair
-from swjax.numerics import namespace
 from swjax.report.levels import MovedLevels, find_moved
 from swjax.report.profiles import Profiles, profile_columns
 from swjax.report.repeats import Repeats, count_repeats
@@ -124,7 +124,7 @@ def describe(
         dependent: Whether the design says that rows depend on each other, as copies do.
         given: How many rows each group had before the design left any out.
     """
-    xp, counts = namespace(members), members.sum(axis=1)
+    counts = members.sum(axis=1)
     missing = xp.zeros((len(features.kinds), len(members)))
     if features.gaps:
         shares = xp.stack(

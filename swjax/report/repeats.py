@@ -4,8 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from swjax.numerics import Array, float_bits, namespace, numpy_or_jit
-from swjax.sorting import count_by, runs, unsort
+from swjax.core import xp
+from swjax.core.compilation import staged
+from swjax.core.numerics import Array, float_bits
+from swjax.core.sorting import count_by, runs
+from swjax.core.xp import unsort
 
 
 class Repeats(NamedTuple):
@@ -39,10 +42,10 @@ class Repeats(NamedTuple):
         return []
 
 
-@numpy_or_jit()
+@staged()
 def count_repeats(rows: Array, members: Array) -> Repeats:
     """Count the copies among the rows that (K, N) ``members`` puts in each group."""
-    xp, original = namespace(rows, members), _first_copies(rows, members.any(axis=0))
+    original = _first_copies(rows, members.any(axis=0))
     counts = xp.stack([count_by(original, own) for own in members])
     total = counts.sum(axis=0)
     shared = (total * ((counts > 0).sum(axis=0) > 1)).sum()
@@ -51,7 +54,6 @@ def count_repeats(rows: Array, members: Array) -> Repeats:
 
 def _first_copies(rows: Array, mask: Array) -> Array:
     """For each of the (N, d) rows in the mask, the place of the first such row that equals it."""
-    xp = namespace(rows, mask)
     rows = xp.where(rows == 0, 0, rows)  # Zero has two signs.
     bits = float_bits(rows).view(f"uint{8 * rows.dtype.itemsize}")
     # Round numbers differ only in their high bits, so those are folded down before they are mixed.

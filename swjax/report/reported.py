@@ -8,8 +8,8 @@ import jax
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from swjax.core import xp
 from swjax.inputs import check_count, check_fixed_probability
-from swjax.numerics import is_traced
 from swjax.report.cells import cells_of, percent, printable, quartiles, shorten
 from swjax.report.record import Report, Texts
 
@@ -197,7 +197,7 @@ def changed(report: Report, alpha: float) -> list[tuple[str, float]]:
 def _is_one_test(result: Reported) -> bool:
     pvalues = result.significance()["pvalue"]
     return not (
-        result.report is None or is_traced(result) or pvalues.ndim > 1 or np.isnan(pvalues).any()
+        result.report is None or pvalues.ndim > 1 or not xp.surely(~xp.isnan(pvalues).any())
     )
 
 

@@ -8,14 +8,13 @@ import numpy as np
 from jax.sharding import Mesh
 from scipy.special import ndtri
 
-from swjax.devices import Devices, check_mesh
+from swjax.core.devices import Devices, check_mesh
+from swjax.core.edge import public, require_static, short_repr
 from swjax.effects.interval import Z_95, wilson_interval
-from swjax.inputs import check_count, check_fixed_probability, check_key, is_plain, require
-from swjax.numerics import standard_promotion
+from swjax.inputs import check_count, check_fixed_probability, check_key
 from swjax.permutation.plan import MOST_ROWS
-from swjax.results import short_repr
 from swjax.simulation.rates import check_trial
-from swjax.simulation.trials import Sampler, Test, Trial, run_trials, run_trials_plainly
+from swjax.simulation.trials import Sampler, Test, Trial, run_trials, run_trials_eagerly
 
 # Trials run in rounds, and a size is dropped once its power is this many errors from the target.
 _ROUND, _SETTLED_Z = 50, 4.0
@@ -49,7 +48,7 @@ class _Power(NamedTuple):
     high: float
 
 
-@standard_promotion
+@public
 def sample_size(
     key: jax.Array,
     sample: Sampler,
@@ -89,7 +88,6 @@ def sample_size(
         True
     """
     key, devices = check_key(key), check_mesh(mesh)
-    require(is_plain(key), "sample_size runs on the host; call it outside jit and vmap.")
     target, num_trials = (
         check_fixed_probability("target", target),
         check_count("num_trials", num_trials),
@@ -134,9 +132,11 @@ def _measure(
     for count in range(size, num_trials + size, size):
         numbers = range(count - size, count)
         if mesh is None:
-            rejected += int(run_trials_plainly(key, trial, numbers)[1].sum())
+            rejects = run_trials_eagerly(key, trial, numbers)[1]
         else:
-            rejected += int(run_trials(key, trial, numbers, None, mesh)[1].sum())
+            rejects = run_trials(key, trial, numbers, None, mesh)[1]
+        require_static("sample_size runs on the host, outside jit and vmap, so its key", rejects)
+        rejected += int(rejects.sum())
         low, high = wilson_interval(rejected / count, count, _SETTLED_Z)
         if not low <= target <= high:
             break

@@ -7,13 +7,12 @@ import jax
 import jax.numpy as jnp
 from jax.sharding import Mesh
 
-from swjax.compilation import compiled
-from swjax.devices import check_mesh
+from swjax.core.compilation import compiled
+from swjax.core.devices import check_mesh
+from swjax.core.edge import public, short_repr
 from swjax.effects.interval import wilson_interval
 from swjax.inputs import check_count, check_fixed_probability, check_function, check_key
-from swjax.numerics import standard_promotion
 from swjax.permutation.plan import MOST_ROWS
-from swjax.results import short_repr
 from swjax.simulation.trials import Sampler, Test, Trial, run_trials
 
 
@@ -46,7 +45,7 @@ class _TwoDraws:
         return self.draw(first, n), self.draw(second, n)
 
 
-@standard_promotion
+@public
 def power(
     key: jax.Array,
     sample: Sampler,

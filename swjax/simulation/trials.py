@@ -1,6 +1,7 @@
 """Run independent trials in batches of bounded memory. Trial ``i`` depends on the key and ``i``."""
 
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,15 +10,19 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
 
-from swjax.compilation import compiled
-from swjax.devices import Devices, entered, map_over_devices, replicate, runs_on_cpu
-from swjax.footprint import Footprint, footprint
-from swjax.inputs import MOST_VALUES, is_plain, require
-from swjax.numerics import default_float, is_traced, namespace
+from swjax.core import xp
+from swjax.core.compilation import bind, compiled
+from swjax.core.devices import Devices, entered, map_over_devices, runs_on_cpu
+from swjax.core.driver import map_batches
+from swjax.core.edge import require
+from swjax.core.footprint import Footprint, footprint
+from swjax.core.numerics import Array, default_float
+from swjax.core.programs import fingerprint
+from swjax.core.randomness import Purpose, private_key
+from swjax.core.sharding import replicate
+from swjax.core.tracing import is_eager, is_traced
+from swjax.inputs import MOST_VALUES
 from swjax.permutation.design import Design
-from swjax.programs import fingerprint
-from swjax.progress import progress_bar
-from swjax.randomness import Purpose, private_key
 
 Sampler = Callable[[jax.Array, int], Any]
 Test = Callable[..., Any]
@@ -27,6 +32,8 @@ Outcomes = tuple[Any, Any]
 # The largest array of a batch stays near this size. A CPU is fastest while it fits the cache.
 _CPU_BATCH_BYTES, _ACCELERATOR_BATCH_BYTES = 2**20, 2**28
 _LARGEST_BATCH = 256
+# On a CPU, compiling a whole trial costs as much as the gates of about so many eager calls.
+_FEW_TRIALS = 500
 
 
 class Trial(NamedTuple):
@@ -42,49 +49,68 @@ class Trial(NamedTuple):
 def run_trials(
     key: jax.Array, trial: Trial, numbers: range, batch_size: int | None, mesh: Devices | None
 ) -> Outcomes:
-    """The outcomes of these trials, each compiled as a whole. A concrete NaN raises an error."""
+    """The outcomes of these trials. A concrete NaN raises an error."""
     count, devices = len(numbers), 1 if mesh is None else mesh.size
+    is_short = count <= _FEW_TRIALS and batch_size is None and mesh is None and runs_on_cpu()
+    if is_short and is_eager() and _shares_its_code(trial.test):
+        with suppress(_TracedSampleError):
+            return run_trials_eagerly(key, trial, numbers)
     trial, needs = _record(key, trial)
-    batch_size = _size_batch(trial.n, needs, mesh, batch_size, -(-count // devices))
-    # The last trial is repeated to fill the last batch, so that one compilation serves.
-    padded = np.pad(np.array(numbers, np.uint32), (0, -count % (devices * batch_size)), "edge")
-    batches, shared_key = padded.reshape(-1, devices, batch_size), replicate(mesh, key)
-
-    def run(batch: Any) -> Outcomes:
-        with entered(mesh):
-            return _run_batch(shared_key, batch, trial, mesh)
-
-    finished = []
-    with progress_bar(count, "trial", f"n={trial.n}") as bar:
-        for batch in batches:
-            outcomes = run(batch)
-            if is_traced(outcomes):  # under the caller's jit or vmap the loop belongs to XLA
-                pvalues, rejects = jax.lax.map(run, batches)
-                return pvalues.ravel()[:count], rejects.ravel()[:count]
-            pvalues, rejects = map(np.array, outcomes)
-            # Compiled code can neither say what is wrong nor change to float64. A plain call can.
-            for index in np.flatnonzero(np.isnan(pvalues)):
-                pvalues[index], rejects[index] = _run_plainly(key, batch.flat[index], trial)
-            finished.append((pvalues, rejects))
-            bar.update(min(batch.size, count - (len(finished) - 1) * batch.size))
-    pvalues, rejects = (np.concatenate(part)[:count] for part in zip(*finished, strict=True))
-    return pvalues, rejects
+    size = devices * _size_batch(trial.n, needs, mesh, batch_size, -(-count // devices))
+    ends = np.array([numbers[0], numbers[-1]], np.int32)
+    compute = bind(_run_and_mend, replicate(mesh, key), key, ends, trial=trial, mesh=mesh)
+    return map_batches(compute, count, size, "trial", f"n={trial.n}")
 
 
-def run_trials_plainly(key: jax.Array, trial: Trial, numbers: range) -> Outcomes:
-    """The same outcomes, from a plain call of the test on each sample.
+def run_trials_eagerly(key: jax.Array, trial: Trial, numbers: range) -> Outcomes:
+    """The same outcomes, from an eager call of the test on each sample.
 
     Only the sampler is compiled for this n, since swjax's tests share their size classes.
     """
     sampling, needs = _record(key, trial._replace(test=_no_test, alpha=0.5))
     _size_batch(trial.n, needs, None, 1, 1)
     trial = trial._replace(fingerprint=sampling.fingerprint)
-    outcomes = []
-    with progress_bar(len(numbers), "trial", f"n={trial.n}") as bar:
-        for number in numbers:
-            outcomes.append(_run_plainly(key, np.uint32(number), trial))
-            bar.update()
-    pvalues, rejects = map(np.array, zip(*outcomes, strict=True))
+    if not is_eager() or is_traced(_sample_of(key, numbers[0], trial)):
+        raise _TracedSampleError("sample_size runs on the host; call it outside jit and vmap.")
+
+    def run(batch: np.ndarray) -> Outcomes:
+        return jax.tree.map(np.atleast_1d, _run_eagerly(key, numbers[batch[0]], trial))
+
+    return map_batches(bind(run), len(numbers), 1, "trial", f"n={trial.n}")
+
+
+class _TracedSampleError(ValueError):
+    """The call is traced, or the sampler closes over a tracer."""
+
+
+def _shares_its_code(test: Test) -> bool:
+    """Whether the test is swjax's own, with no function of the user's among its settings."""
+    if isinstance(test, partial):
+        settings = jax.tree.leaves((test.args, test.keywords))
+        return _shares_its_code(test.func) and not any(map(callable, settings))
+    return getattr(test, "__module__", "").startswith("swjax.")
+
+
+def _run_and_mend(
+    shared_key: jax.Array,
+    key: jax.Array,
+    ends: Array,
+    batch: Array,
+    trial: Trial,
+    mesh: Devices | None,
+) -> Outcomes:
+    # The last trial is repeated to fill the last batch, so that one compilation serves.
+    numbers = xp.minimum(ends[0] + batch, ends[1]).astype(np.uint32)
+    with entered(mesh):
+        outcomes = _run_batch(
+            shared_key, numbers.reshape(mesh.size if mesh else 1, -1), trial, mesh
+        )
+    if is_traced(outcomes):
+        return outcomes
+    pvalues, rejects = map(np.array, outcomes)
+    # Compiled code can neither say what is wrong nor change to float64. An eager call can.
+    for index in np.flatnonzero(np.isnan(pvalues)):
+        pvalues[index], rejects[index] = _run_eagerly(key, int(numbers[index]), trial)
     return pvalues, rejects
 
 
@@ -115,9 +141,12 @@ def _run_one(key: jax.Array, number: jax.Array, trial: Trial) -> Outcomes:
         ) from error
 
 
-def _run_plainly(key: jax.Array, number: Any, trial: Trial) -> Outcomes:
-    drawn = _draw_compiled(key, number, trial._replace(test=_no_test))
-    require(is_plain(drawn), "sample_size runs on the host; call it outside jit and vmap.")
+def _sample_of(key: jax.Array, number: int, trial: Trial) -> tuple[jax.Array, Any]:
+    return _draw_compiled(key, np.uint32(number), trial._replace(test=_no_test))
+
+
+def _run_eagerly(key: jax.Array, number: int, trial: Trial) -> Outcomes:
+    drawn = _sample_of(key, number, trial)
     try:
         pvalue, reject = _test(trial, *drawn)
     except ValueError as error:
@@ -160,13 +189,12 @@ def _test(trial: Trial, key: jax.Array, drawn: Any) -> Outcomes:
             "a p-value, pass alpha."
         )
     pvalue = getattr(result, "pvalue", result)
-    xp = namespace(pvalue)
     pvalue = xp.asarray(pvalue, default_float())
     if pvalue.ndim:
         raise ValueError(f"test must return one p-value, not shape {pvalue.shape}.")
     if alpha is None:
         return pvalue, xp.asarray(result.reject, bool)
-    return xp.where(_can_reach(alpha, result), pvalue, xp.nan), pvalue <= alpha
+    return xp.where(_can_reach(alpha, result), pvalue, np.nan), pvalue <= alpha
 
 
 def _can_reach(alpha: float, result: Any) -> Any:
@@ -174,9 +202,8 @@ def _can_reach(alpha: float, result: Any) -> Any:
     null = getattr(result, "null_distribution", None)
     if null is None or alpha * (len(null) + 1) > 1 - 1e-6:
         return True
-    xp = namespace(null)
     return require(
-        xp.asarray(null)[0] == xp.asarray(result.statistic),
+        xp.equal(xp.take(null, 0), result.statistic),
         f"With {len(null)} permutations the test could never reject at alpha={alpha:g}. Give it "
         f"num_permutations of at least {int(np.ceil(1 / alpha)) - 1}.",
     )

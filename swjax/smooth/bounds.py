@@ -13,28 +13,21 @@ import numpy as np
 from jax.scipy.special import ndtr
 from jax.typing import ArrayLike
 
-from swjax.compilation import compiled
-from swjax.directions import slices_of
-from swjax.inputs import (
-    Data,
-    as_result,
-    check_key,
-    check_positive,
-    is_plain,
-    on_host,
-    pad_rows,
-    size_class,
-    working_in,
-)
-from swjax.numerics import default_float, matmul, namespace, norm, standard_promotion
-from swjax.randomness import Purpose, private_key
-from swjax.results import short_repr
+from swjax.core import xp
+from swjax.core.compilation import compiled
+from swjax.core.edge import as_result, on_host, public, short_repr, working_in
+from swjax.core.numerics import default_float
+from swjax.core.powers import norm
+from swjax.core.randomness import Purpose, private_key
+from swjax.core.xp import matmul
+from swjax.inputs import Data, check_key, check_positive, pad_rows, size_class
 from swjax.smooth.cloud import Cloud, pool_cloud, read_pair
 from swjax.smooth.coupling import BLOCK, Blocks, couple, distances, potentials, split_in_blocks
 from swjax.smooth.distance import are_identical
 from swjax.smooth.estimate import TOLERANCE
 from swjax.smooth.line import line_solver, most_cells
 from swjax.smooth.weights import contrast_of
+from swjax.wasserstein.directions import slices_of
 
 _RISK = 1e-6  # the chance that sampling puts a bound on the wrong side
 _WORK = 2**30  # about how many coordinates each sampled bound compares
@@ -51,7 +44,7 @@ class SmoothBounds(NamedTuple):
         return short_repr(self)
 
 
-@standard_promotion
+@public
 def smooth_w1_bounds(key: jax.Array, x: Data, y: Data, sigma: ArrayLike) -> SmoothBounds:
     """Bounds on ``smooth_w1(x, y, sigma)``, for any dimension, spread and σ.
 
@@ -67,8 +60,8 @@ def smooth_w1_bounds(key: jax.Array, x: Data, y: Data, sigma: ArrayLike) -> Smoo
         True
     """
     key, pair, sigma = check_key(key), read_pair(x, y), check_positive("sigma", sigma)
-    pool, cloud = pool_cloud(pair, sigma, plain=is_plain(key, pair.rows, sigma), for_distance=True)
-    # The shapes set the number of draws, so a traced call pads as a plain one does.
+    pool, cloud = pool_cloud(pair, sigma, for_distance=True)
+    # The shapes set the number of draws, so a traced call pads as an eager one does.
     n, m = sizes = int(pool.n), int(pool.m)
     capacities = [size_class(size) for size in sizes]
     samples = [
@@ -80,7 +73,7 @@ def smooth_w1_bounds(key: jax.Array, x: Data, y: Data, sigma: ArrayLike) -> Smoo
     with working_in(pool.rows.dtype):
         limits = on_host(_bounds(on_host(key), *samples, split_in_blocks(sizes, capacities)))
     identical = are_identical(pair) & (cloud.sigma > 0)
-    limits = namespace(limits).where(identical, 0, limits * widening)
+    limits = xp.where(identical, 0, limits * widening)
     return as_result(SmoothBounds(*pool.restore(limits)))
 
 
@@ -100,14 +93,14 @@ def _bounds(key: jax.Array, x: Cloud, y: Cloud, blocks: list[Blocks]) -> jax.Arr
 
 
 def _sorted_along(direction: jax.Array, sample: Cloud) -> Cloud:
-    order = jnp.argsort(jnp.where(sample.real, slices_of(sample.rows, direction), jnp.inf))
+    order = jnp.argsort(jnp.where(sample.mask, slices_of(sample.rows, direction), jnp.inf))
     return sample._replace(rows=sample.rows[order])
 
 
 def _best_projection(x: Cloud, y: Cloud) -> tuple[jax.Array, jax.Array]:
     """A direction in which the samples differ much, and a bound from their W1σ along it."""
     contrast, points = contrast_of(x.count, y.count), jnp.concatenate([x.points, y.points])
-    weights = jnp.concatenate([x.real * contrast.first, y.real * -contrast.second])
+    weights = jnp.concatenate([x.mask * contrast.first, y.mask * -contrast.second])
     sigma, num_cells = x.sigma, min(most_cells(len(points)), 8192)
 
     def along(direction: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -157,8 +150,8 @@ def _potential_bound(key: jax.Array, x: Cloud, y: Cloud) -> jax.Array:
 def _thinned(sample: Cloud) -> tuple[jax.Array, jax.Array]:
     """At most a block of evenly spaced rows, and their masses."""
     step = -(-len(sample.rows) // BLOCK)
-    real = sample.real[::step].astype(sample.rows.dtype)
-    return sample.points[::step], real / real.sum()
+    mask = sample.mask[::step].astype(sample.rows.dtype)
+    return sample.points[::step], mask / mask.sum()
 
 
 def _flow_bound(

@@ -6,8 +6,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from swjax.core import xp
+from swjax.core.powers import norm
 from swjax.inputs import Data, Pair, Pool, collect, pair_samples, pool_pair, read_samples
-from swjax.numerics import norm
 
 # Rounding the largest row may move it by this share of σ.
 _SHARE_OF_SIGMA = 2.5e-4
@@ -19,28 +20,28 @@ class Cloud(NamedTuple):
 
     Attributes:
         rows: (capacity, d), with the real rows first.
-        real: False for padding, which gets no weight.
+        mask: False for padding, which gets no weight.
     """
 
     rows: Any
-    real: Any
+    mask: Any
     sigma: Any
 
     @property
     def points(self) -> jax.Array:
         """The rows with the padding on the first one, where it widens no grid."""
-        return jnp.where(self.real[:, None], self.rows, self.rows[0])
+        return jnp.where(self.mask[:, None], self.rows, self.rows[0])
 
     @property
     def count(self) -> Any:
-        return self.real.sum(dtype=np.int32)
+        return self.mask.sum(dtype=np.int32)
 
     def mean(self, values: jax.Array) -> jax.Array:
         """The mean over the real rows, which are along the last axis."""
-        return jnp.where(self.real, values, 0).sum(axis=-1) / self.count
+        return xp.where(self.mask, values, 0).sum(axis=-1) / self.count
 
     def mean_length(self) -> jax.Array:
-        return self.mean(norm(jax.lax.stop_gradient(self.rows), 2, axis=1))
+        return self.mean(norm(xp.stop_gradient(self.rows), 2, axis=1))
 
 
 def read_pair(x: Data, y: Data) -> Pair:
@@ -55,28 +56,28 @@ def read_alone(x: Data) -> Pair:
     return pair._replace(rows=rows, in_x=in_x, in_y=in_y)
 
 
-def pool_cloud(
-    pair: Pair, sigma: Any, *, plain: bool, for_distance: bool = False
-) -> tuple[Pool, Cloud]:
+def pool_cloud(pair: Pair, sigma: Any, *, for_distance: bool = False) -> tuple[Pool, Cloud]:
     """``pool_pair`` with a checked σ, which may ask for finer detail than the data alone do."""
-    pool = pool_pair(pair, plain=plain, for_distance=for_distance)
-    if plain and pool.rows.dtype != np.float64 and _is_near_rounding(pool.normalise(sigma)):
-        pool = pool_pair(pair, plain=True, dtype=np.float64)
+    pool = pool_pair(pair, for_distance=for_distance)
+    if pool.rows.dtype != np.float64 and xp.surely(_is_near_rounding(pool.normalise(sigma))):
+        pool = pool_pair(pair, dtype=np.float64)
     sigma = pool.normalise(sigma).clip(_narrowest_sigma(pool.rows.dtype), _WIDEST_SIGMA)
-    return pool, Cloud(pool.rows, pool.real, sigma.astype(pool.rows.dtype))
+    return pool, Cloud(pool.rows, pool.mask, sigma.astype(pool.rows.dtype))
 
 
-def is_blurred(distance: jax.Array, tolerance: float, cloud: Cloud, strained: Any) -> jax.Array:
+def is_lost_in_rounding(
+    distance: jax.Array, tolerance: float, cloud: Cloud, imprecise: Any
+) -> jax.Array:
     """Whether the rounding of far rows could move a distance by this share of it.
 
-    A plain call has float64 for such data, so this is mostly for traced ones.
+    An eager call has float64 for such data, so this is mostly for traced ones.
     """
     dtype = cloud.rows.dtype
-    lost = strained & (cloud.sigma <= _narrowest_sigma(dtype))
+    lost = imprecise & (cloud.sigma <= _narrowest_sigma(dtype))
     if dtype == np.float64 and cloud.rows.shape[1] == 1:  # nothing was narrowed or projected
         return lost
     rounding = np.finfo(dtype).eps / 2 * cloud.mean_length()
-    return lost | ((strained | _is_near_rounding(cloud.sigma)) & (tolerance * distance < rounding))
+    return lost | ((imprecise | _is_near_rounding(cloud.sigma)) & (tolerance * distance < rounding))
 
 
 def _is_near_rounding(sigma: Any) -> Any:

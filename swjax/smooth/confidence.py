@@ -9,36 +9,27 @@ import jax
 import numpy as np
 from jax.typing import ArrayLike
 
+from swjax.core import xp
+from swjax.core.edge import as_result, on_host, public, working_in
 from swjax.effects.interval import Interval, check_confidence, margin, require_variation
-from swjax.inputs import (
-    Data,
-    Pool,
-    as_result,
-    check_choice,
-    check_key,
-    check_positive,
-    is_plain,
-    on_host,
-    working_in,
-)
-from swjax.numerics import namespace, standard_promotion
+from swjax.inputs import Data, Pool, check_choice, check_key, check_positive
 from swjax.smooth.cloud import Cloud, pool_cloud, read_alone, read_pair
 from swjax.smooth.distance import distance_of
 from swjax.smooth.refinement import refine
 from swjax.smooth.resampling import (
-    Resample,
-    bootstrap_errors,
+    OwnRows,
+    Redraws,
+    Subsamples,
     sorted_norms,
     sorted_norms_and_gaps,
     subsample_size,
-    subsamples,
     tail_errors,
 )
 
 MIN_ROWS = 30
 
 
-@standard_promotion
+@public
 def smooth_w1_radius(
     key: jax.Array,
     x: Data,
@@ -63,13 +54,12 @@ def smooth_w1_radius(
     key, pair, sigma = check_key(key), read_alone(x), check_positive("sigma", sigma)
     sizes = {"x": len(pair.rows)}
     confidence, num = _check_resampling(sizes, confidence, num_resamples)
-    plain = is_plain(key, pair.rows, sigma, confidence)
-    pool, cloud = pool_cloud(pair, sigma, plain=plain)
-    radius = error_bound(key, pool, cloud, confidence, num, resolution, plain)
+    pool, cloud = pool_cloud(pair, sigma)
+    radius = error_bound(key, pool, cloud, confidence, num, resolution)
     return as_result(pool.restore(radius))
 
 
-@standard_promotion
+@public
 def smooth_w1_interval(
     key: jax.Array,
     x: Data,
@@ -103,26 +93,24 @@ def smooth_w1_interval(
     by_norm = check_choice("method", method, ("norm", "subsampling")) == "norm"
     sizes = {"x": int(pair.in_x.sum()), "y": int(pair.in_y.sum())}
     confidence, num = _check_resampling(sizes, confidence, num_resamples)
-    plain = is_plain(key, pair.rows, sigma, confidence)
-    pool, cloud = pool_cloud(pair, sigma, plain=plain, for_distance=True)
-    estimate = distance_of(pair, pool, cloud, resolution, plain)
+    pool, cloud = pool_cloud(pair, sigma, for_distance=True)
+    estimate = distance_of(pair, pool, cloud, resolution)
     if by_norm:
         # Each end misses at most half as often as a bound on the error's size, except at P = Q,
         # where the upper one never misses.
         below, above = error_bound(
-            key, pool, cloud, confidence, num, resolution, plain, sorted_norms_and_gaps
+            key, pool, cloud, confidence, num, resolution, sorted_norms_and_gaps
         )
         low, high = estimate - below, estimate + above
     else:
-        distances = _resampled(key, pool, cloud, subsamples, num, resolution, plain, sorted_norms)
-        xp = namespace(distances, estimate, confidence)
+        distances = _resampled(key, pool, cloud, Subsamples, num, resolution, sorted_norms)
         errors = xp.stack([abs(distances - estimate), distances], axis=1)
         errors *= _shrinking(int(pool.n), int(pool.m))
         # Near P = Q the subsamples err upwards only, so the longer tail must stand for both. At
         # P = Q their whole distance is error, and an estimate within that does not rule out 0.
         reach, if_equal = _with_tails(key, pool, cloud, errors, confidence)
         low, high = xp.where(estimate <= if_equal, 0, estimate - reach), estimate + reach
-    limits = (namespace(value).maximum(value, 0) for value in (estimate, low, high))
+    limits = (xp.maximum(value, 0) for value in (estimate, low, high))
     return as_result(Interval(*map(pool.restore, limits)))
 
 
@@ -133,11 +121,10 @@ def error_bound(
     confidence: Any,
     num: int,
     resolution: Any,
-    plain: bool,
     measure: Callable[..., Any] = sorted_norms,
 ) -> Any:
     """A bound on each measure of x's error less y's, at any sample size, in normalised units."""
-    norms = _resampled(key, pool, cloud, bootstrap_errors, num, resolution, plain, measure)
+    norms = _resampled(key, pool, cloud, Redraws, num, resolution, measure)
     # A resample's spread falls short of a sample's by Bessel's factor.
     size = min(int(size) for size in (pool.n, pool.m) if size)
     return _with_tails(key, pool, cloud, norms * math.sqrt(size / (size - 1)), confidence)
@@ -145,10 +132,9 @@ def error_bound(
 
 def _with_tails(key: jax.Array, pool: Pool, cloud: Cloud, errors: Any, confidence: Any) -> Any:
     """A bound on each column of resampled errors, once tails that the samples missed are added."""
-    varies = require_variation(cloud.rows, cloud.real)
+    varies = require_variation(cloud.rows, cloud.mask)
     with working_in(pool.rows.dtype):
         tails = on_host(tail_errors(on_host(key), cloud, pool.in_x, len(errors)))
-    xp = namespace(errors, tails, confidence, varies)
     return xp.where(varies, margin(xp.hypot(errors.T, tails).T, confidence, tails=1), np.nan)
 
 
@@ -156,15 +142,14 @@ def _resampled(
     key: jax.Array,
     pool: Pool,
     cloud: Cloud,
-    resample: Resample,
+    resampler: type[OwnRows],
     num: int,
     resolution: Any,
-    plain: bool,
     measure: Callable[..., Any],
 ) -> Any:
     with working_in(pool.rows.dtype):
-        norms = partial(measure, on_host(key), cloud, pool.in_x, resample, num, plain)
-        return refine(norms, cloud, resolution, plain=plain, start_small=True)
+        norms = partial(measure, resampler(on_host(key), pool.in_x, pool.in_y), cloud, num)
+        return refine(norms, cloud, resolution, start_small=True)
 
 
 def _shrinking(n: int, m: int) -> float:

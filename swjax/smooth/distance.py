@@ -9,17 +9,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from swjax.compilation import compiled
-from swjax.inputs import Data, Pair, Pool, as_result, check_positive, is_plain, on_host, working_in
-from swjax.numerics import standard_promotion
-from swjax.smooth.cloud import Cloud, is_blurred, pool_cloud, read_pair
+from swjax.core import xp
+from swjax.core.compilation import compiled
+from swjax.core.edge import as_result, on_host, public, working_in
+from swjax.inputs import Data, Pair, Pool, check_positive
+from swjax.smooth.cloud import Cloud, is_lost_in_rounding, pool_cloud, read_pair
 from swjax.smooth.estimate import TOLERANCE, Shape
 from swjax.smooth.refinement import check_resolution, refine
 from swjax.smooth.solver import is_accurate, lay_out
 from swjax.smooth.weights import contrast_of
 
 
-@standard_promotion
+@public
 def smooth_w1(
     x: Data, y: Data, sigma: ArrayLike, *, resolution: int | Sequence[int] | None = None
 ) -> jax.Array:
@@ -33,7 +34,7 @@ def smooth_w1(
         x, y: (n, d) and (m, d) samples.
         sigma: The standard deviation of the smoothing, in the data's units.
         resolution: The grid's cells on every axis, or on each of its axes, widest first. By
-            default a plain call refines the grid as needed, and a traced call uses one that
+            default an eager call refines the grid as needed, and a traced call uses one that
             suits standard deviations up to 2σ (σ in four or five dimensions).
 
     Raises:
@@ -50,23 +51,24 @@ def smooth_w1(
         "Limit Distribution Theory for the Smooth 1-Wasserstein Distance with Applications".
     """
     pair, sigma = read_pair(x, y), check_positive("sigma", sigma)
-    plain = is_plain(pair.rows, sigma)
-    pool, cloud = pool_cloud(pair, sigma, plain=plain, for_distance=True)
-    distance = distance_of(pair, pool, cloud, resolution, plain, as_loss=not plain)
+    pool, cloud = pool_cloud(pair, sigma, for_distance=True)
+    distance = distance_of(pair, pool, cloud, resolution, as_loss=True)
     return as_result(pool.restore(distance))
 
 
 def distance_of(
-    pair: Pair, pool: Pool, cloud: Cloud, resolution: Any, plain: bool, as_loss: bool = False
+    pair: Pair, pool: Pool, cloud: Cloud, resolution: Any, as_loss: bool = False
 ) -> Any:
-    """``smooth_w1`` in normalised units. A loss may have an absolute error where it is small."""
+    """``smooth_w1`` in normalised units. A small traced loss may have an absolute error."""
     check_resolution(resolution, pool.dim)
     identical = are_identical(pair)
-    if plain and identical:
+    if xp.surely(identical & (cloud.sigma > 0)):
         return np.zeros((), pool.rows.dtype)
-    compute = partial(_distance, cloud, pool.in_x, identical, pool.strained, as_loss)
+    compute = partial(_distance, cloud, pool.in_x, identical, pool.imprecise)
     with working_in(pool.rows.dtype):
-        return on_host(refine(compute, cloud, resolution, plain=plain))
+        return on_host(
+            refine(partial(compute, False), cloud, resolution, if_fixed=partial(compute, as_loss))
+        )
 
 
 def are_identical(pair: Pair) -> Any:
@@ -80,20 +82,20 @@ def _distance(
     cloud: Cloud,
     in_x: jax.Array,
     identical: jax.Array,
-    strained: jax.Array,
+    imprecise: jax.Array,
     as_loss: bool,
     shape: Shape,
 ) -> jax.Array:
     # Identical samples go to one point, which any grid holds.
     solver = lay_out(cloud._replace(rows=cloud.rows * ~identical), shape)
-    in_y = cloud.real & ~in_x
+    in_y = cloud.mask & ~in_x
     contrast = contrast_of(in_x.sum(), in_y.sum())
     estimate = solver.norm(contrast.weights(in_x, in_y))
     distance = estimate.value / contrast.total
     # Samples that nearly coincide differ in fine detail alone, which no fixed grid resolves.
     scale = jnp.maximum(distance, jnp.minimum(cloud.sigma, _spread(cloud))) if as_loss else distance
     accurate = is_accurate(estimate._replace(value=scale * contrast.total), shape)
-    blurred = is_blurred(scale, TOLERANCE[len(shape)], cloud, strained) & ~identical
+    blurred = is_lost_in_rounding(scale, TOLERANCE[len(shape)], cloud, imprecise) & ~identical
     # A product, on a path from every input, so that a refused value has a NaN gradient too.
     distance += 0 * (cloud.sigma + cloud.rows.sum())
     return distance * jnp.where(solver.fits & accurate & ~blurred, 1, jnp.nan)

@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.numerics import matmul
+from swjax.core.xp import matmul
 
 _SHRINK = 0.8  # times the typical size of the first flow
 _RELAXATION = 1.7

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from swjax.numerics import norm
+from swjax.core.powers import norm
 from swjax.smooth.cloud import Cloud
 from swjax.smooth.estimate import MAX_DIM
 

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.numerics import matmul
+from swjax.core.xp import matmul
 from swjax.smooth.estimate import Estimate, Shape, Solver
 from swjax.smooth.flow import Flow, cosine_scale, inverse_laplacian, least_flow
 

@@ -7,31 +7,22 @@ import jax
 import numpy as np
 from jax.typing import ArrayLike
 
-from swjax.compilation import compiled
-from swjax.inputs import (
-    Data,
-    Pool,
-    as_result,
-    check_choice,
-    check_level,
-    check_positive,
-    on_host,
-    require,
-    working_in,
-)
-from swjax.numerics import namespace, standard_promotion
-from swjax.permutation.batches import shuffle_order
+from swjax.core import xp
+from swjax.core.compilation import compiled
+from swjax.core.edge import as_result, on_host, public, require, short_repr, working_in
+from swjax.inputs import Data, Pool, check_choice, check_level, check_positive
 from swjax.permutation.design import Design, check_design
+from swjax.permutation.draws import shuffle_order
 from swjax.permutation.engine import Outcome, run
 from swjax.permutation.plan import Plan, plan_test
+from swjax.permutation.splits import OfLayout
 from swjax.permutation.statistic import Statistic
-from swjax.results import short_repr
-from swjax.smooth.cloud import Cloud, is_blurred, pool_cloud
+from swjax.smooth.cloud import Cloud, is_lost_in_rounding, pool_cloud
 from swjax.smooth.estimate import MAX_DIM, TOLERANCE, Estimate, Shape
 from swjax.smooth.refinement import check_resolution, fixed_shape, refine
 from swjax.smooth.sliced import SlicedNorm
 from swjax.smooth.solver import RESAMPLE_SLACK, is_accurate, lay_out
-from swjax.smooth.statistics import BootstrapNorm, GridNorm, GridOrSliced
+from swjax.smooth.statistics import GridNorm, GridOrSliced, PooledBootstrap
 
 MIN_BOOTSTRAP_ROWS = 10
 
@@ -59,7 +50,7 @@ class SmoothTestResult(NamedTuple):
         return short_repr(self)
 
 
-@standard_promotion
+@public
 def smooth_w1_test(
     key: jax.Array,
     x: Data,
@@ -99,8 +90,8 @@ def smooth_w1_test(
     check_choice("calibration", calibration, ("permutation", "bootstrap"))
     if calibration == "bootstrap":
         _require_free_rows(check_design(design))
-    plan = plan_test(key, x, y, design, alpha, num_permutations, stop_after, others=sigma)
-    pool, cloud = pool_cloud(plan.pair, sigma, plain=plan.plain)
+    plan = plan_test(key, x, y, design, alpha, num_permutations, stop_after)
+    pool, cloud = pool_cloud(plan.pair, sigma)
     if calibration == "permutation":
         return as_result(_by_permutation(plan, pool, cloud, resolution))
     plan = plan._replace(valid=plan.valid & _has_enough_rows(pool))
@@ -111,55 +102,60 @@ def _by_permutation(plan: Plan, pool: Pool, cloud: Cloud, resolution: Any) -> Sm
     """The statistic is chosen without the labels, so the test is exact with either."""
     shape, sliced = _permutation_shape(pool, resolution), SlicedNorm(pool.dim)
     statistic: Statistic = sliced
-    if shape is not None and not plan.plain:
-        statistic = GridOrSliced(GridNorm(shape), sliced)
-    elif shape is not None:
+    if shape is not None:
         with working_in(pool.rows.dtype):
-            if np.asarray(_fits(on_host(plan.key), cloud, shape)):
-                statistic = GridNorm(shape)
+            fits = on_host(_fits(on_host(plan.key), cloud, shape))
+        if not xp.surely(~fits):
+            statistic = (
+                GridNorm(shape) if xp.surely(fits) else GridOrSliced(GridNorm(shape), sliced)
+            )
     outcome = _run(plan, statistic, pool, cloud)
     is_distance = outcome.result.pvalue > 0  # and so not NaN
-    is_distance &= shape is not None and _is_distance(plan, outcome, pool, cloud, shape)
+    is_distance &= shape is not None and _is_distance(outcome, pool, cloud, shape)
     return SmoothTestResult(*outcome.result, is_distance)
 
 
 def by_bootstrap(plan: Plan, pool: Pool, cloud: Cloud, resolution: Any) -> SmoothTestResult:
     """The pooled bootstrap, at any sample size. Resamples are never enumerated."""
-    plan = plan._replace(listed=np.False_, alpha=check_level(plan.alpha, plan.num_permutations))
+    plan = plan._replace(enumerated=np.False_, alpha=check_level(plan.alpha, plan.num_permutations))
 
     def on_grid(shape: Shape) -> SmoothTestResult:
-        outcome = _run(plan, BootstrapNorm(shape), pool, cloud)
+        outcome = _run(plan, GridNorm(shape), pool, cloud, PooledBootstrap(plan.key, plan.layout))
         statistic, pvalue, reject, critical, null = outcome.result
-        sound = _is_distance(plan, outcome, pool, cloud, shape) & (pvalue > 0)
+        sound = _is_distance(outcome, pool, cloud, shape) & (pvalue > 0)
         sound &= is_accurate(_solves(outcome, slice(1, None)), shape, RESAMPLE_SLACK)
         statistic, pvalue, critical, null = (
-            namespace(sound).where(sound, part, np.nan)
-            for part in (statistic, pvalue, critical, null)
+            xp.where(sound, part, np.nan) for part in (statistic, pvalue, critical, null)
         )
         return SmoothTestResult(statistic, pvalue, reject & sound, critical, null, sound)
 
-    return refine(on_grid, cloud, resolution, plain=plan.plain, start_small=True)
+    return refine(on_grid, cloud, resolution, start_small=True)
 
 
-def _run(plan: Plan, statistic: Statistic, pool: Pool, cloud: Cloud) -> Outcome:
+def _run(
+    plan: Plan, statistic: Statistic, pool: Pool, cloud: Cloud, resampler: OfLayout | None = None
+) -> Outcome:
     return run(
-        plan, statistic, pool.rows, cloud.sigma, restore=pool.restore, strained=pool.strained
+        plan,
+        statistic,
+        pool.rows,
+        cloud.sigma,
+        resampler=resampler,
+        restore=pool.restore,
+        imprecise=pool.imprecise,
     )
 
 
-def _is_distance(plan: Plan, outcome: Outcome, pool: Pool, cloud: Cloud, shape: Shape) -> Any:
+def _is_distance(outcome: Outcome, pool: Pool, cloud: Cloud, shape: Shape) -> Any:
     """Whether the observed statistic is W1σ to the accuracy of ``smooth_w1``."""
     observed = _solves(outcome, slice(1))
-    if plan.plain:
-        return is_accurate(observed, shape)
-    blurred = is_blurred(observed.value[0], TOLERANCE[len(shape)], cloud, pool.strained)
+    blurred = is_lost_in_rounding(observed.value[0], TOLERANCE[len(shape)], cloud, pool.imprecise)
     return is_accurate(observed, shape) & ~blurred
 
 
 def _solves(outcome: Outcome, splits: slice) -> Estimate:
     """These splits' values and errors, with zeros for those after an early stop."""
-    values, errors = outcome.found.values, cast(jax.Array, outcome.found.maxima)[0]
-    xp = namespace(values, outcome.seen)
+    values, errors = outcome.found.values, cast(jax.Array, outcome.found.by_split)[:, 0]
     return Estimate(*(xp.where(outcome.seen, part, 0)[splits] for part in (values, errors)))
 
 
@@ -177,8 +173,8 @@ def _permutation_shape(pool: Pool, resolution: Any) -> Shape | None:
 @compiled("shape")
 def _fits(key: jax.Array, cloud: Cloud, shape: Shape) -> jax.Array:
     # Row order carries the labels, and the choice of axes breaks ties by it.
-    order = shuffle_order(key, cloud.real)
-    return lay_out(cloud._replace(rows=cloud.rows[order], real=cloud.real[order]), shape).fits
+    order = shuffle_order(key, cloud.mask)
+    return lay_out(cloud._replace(rows=cloud.rows[order], mask=cloud.mask[order]), shape).fits
 
 
 def _require_free_rows(design: Design) -> None:

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.polynomial.hermite_e import hermeval
 
-from swjax.numerics import matmul
+from swjax.core.xp import matmul
 from swjax.smooth.estimate import Estimate, Solver
 
 _REACH = 6  # cells on each side that a Gaussian reaches

@@ -10,9 +10,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.compilation import compiled
-from swjax.numerics import matmul
-from swjax.randomness import Purpose, private_key, random_normal
+from swjax.core.compilation import compiled
+from swjax.core.randomness import Purpose, private_key, random_normal
+from swjax.core.xp import matmul
 from swjax.smooth.cloud import Cloud
 from swjax.smooth.estimate import Shape
 from swjax.smooth.solver import RESAMPLE_SLACK, lay_out
@@ -29,7 +29,7 @@ def stand_in_potentials(key: jax.Array, cloud: Cloud, in_x: jax.Array, shape: Sh
     event seen once in each. So the second is the one whose gap varies most, by power iteration
     from a random linear function.
     """
-    solver, in_y = lay_out(cloud, shape, RESAMPLE_SLACK), cloud.real & ~in_x
+    solver, in_y = lay_out(cloud, shape, RESAMPLE_SLACK), cloud.mask & ~in_x
     n, m = in_x.sum(dtype=np.int32), in_y.sum(dtype=np.int32)
     potential_of = jax.grad(lambda weights: solver.norm(weights).value)
 

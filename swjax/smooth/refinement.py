@@ -7,9 +7,11 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
-from swjax.compilation import compiled
-from swjax.inputs import check_count, working_in
-from swjax.numerics import norm
+from swjax.core.compilation import compiled
+from swjax.core.edge import working_in
+from swjax.core.powers import norm
+from swjax.core.tracing import is_eager
+from swjax.inputs import check_count
 from swjax.smooth.cloud import Cloud
 from swjax.smooth.estimate import MAX_DIM, Shape
 from swjax.smooth.frame import find_frames, spans
@@ -33,8 +35,8 @@ def refine(
     cloud: Cloud,
     resolution: Any,
     *,
-    plain: bool,
     start_small: bool = False,
+    if_fixed: Callable[[Shape], Result] | None = None,
 ) -> Result:
     """The result of ``compute`` on the first grid that serves.
 
@@ -42,11 +44,12 @@ def refine(
         compute: Its first array is NaN on a grid that is too coarse.
         resolution: The user's choice of grid, which is not refined, or None.
         start_small: Try grids below the default too, for work that repeats many times.
+        if_fixed: What to compute instead in a traced call, whose grid cannot be refined.
     """
     (size, dim), sigma = cloud.rows.shape, cloud.sigma
     resolution = check_resolution(resolution, dim)
-    if not plain:
-        return compute(fixed_shape(resolution, min(dim, MAX_DIM), size))
+    if not is_eager():
+        return (if_fixed or compute)(fixed_shape(resolution, min(dim, MAX_DIM), size))
 
     with working_in(cloud.rows.dtype):
         given, fitted, left_out, spread = jax.device_get(_survey(cloud))

@@ -1,42 +1,69 @@
 """The norms of resamples that each sample draws from its own rows."""
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.batching import call_budget, for_each
-from swjax.compilation import compiled
+from swjax.core import xp
+from swjax.core.compilation import Bound, bind, compiled
+from swjax.core.driver import Resampler, map_batches, size_batches
+from swjax.core.numerics import Array
+from swjax.core.powers import norm
+from swjax.core.randomness import Purpose, private_key, random_below, random_words
+from swjax.core.xp import matmul, total_by
 from swjax.effects.resampling import centred, ratio
 from swjax.effects.tails import unseen_errors, unseen_terms
-from swjax.numerics import matmul, namespace, norm
-from swjax.randomness import Purpose, private_key, random_below, random_words
 from swjax.smooth.cloud import Cloud
 from swjax.smooth.estimate import Estimate, Shape
 from swjax.smooth.potentials import stand_in_potentials
-from swjax.smooth.solver import RESAMPLE_SLACK, is_accurate, solve_each, solve_nanoseconds
+from swjax.smooth.solver import RESAMPLE_SLACK, is_accurate, solve_each
 from swjax.smooth.weights import contrast_of, count_draws
-from swjax.sorting import total_by
 
-Resample: TypeAlias = Callable[[jax.Array, Cloud, jax.Array, jax.Array], tuple[Any, Any]]
-"""From a private key, the cloud, which rows are x's and a number, to weights and their total."""
-
-_LARGEST_BATCH = 1024
+Output = TypeVar("Output")
 
 
-def bootstrap_errors(
-    key: jax.Array, cloud: Cloud, in_x: jax.Array, number: jax.Array
-) -> tuple[jax.Array, jax.Array]:
-    """(resample − sample) of x, less that of y."""
-    in_y, row = cloud.real & ~in_x, jnp.arange(len(in_x), dtype=np.int32)
-    n, m = in_x.sum(dtype=np.int32), in_y.sum(dtype=np.int32)
-    drawn = jnp.where(in_x, 0, n) + random_below(key, number, row, jnp.where(in_x, n, m))
-    contrast = contrast_of(n, m)
-    errors = (count_draws(drawn, own) - own for own in (in_x, in_y))
-    return contrast.weights(*errors), contrast.total
+class OwnRows(NamedTuple):
+    """A resampler whose replicates are signed weights over the pooled rows, with their totals."""
+
+    key: jax.Array
+    in_x: Array
+    in_y: Array
+
+    def draw(self, numbers: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """Of one number, since a solver takes one replicate at a time."""
+        raise NotImplementedError
+
+    def sizes(self) -> tuple[Array, Array]:
+        return self.in_x.sum(dtype=np.int32), self.in_y.sum(dtype=np.int32)
+
+
+class Redraws(OwnRows):
+    """The bootstrap's errors: (resample − sample) of x, less that of y."""
+
+    def draw(self, numbers: jax.Array) -> tuple[jax.Array, jax.Array]:
+        (key, in_x, in_y), (n, m) = self, self.sizes()
+        key, row = private_key(key, Purpose.RESAMPLES), jnp.arange(len(in_x), dtype=np.int32)
+        drawn = jnp.where(in_x, 0, n) + random_below(key, numbers, row, jnp.where(in_x, n, m))
+        contrast = contrast_of(n, m)
+        errors = (count_draws(drawn, own) - own for own in (in_x, in_y))
+        return contrast.weights(*errors), contrast.total
+
+
+class Subsamples(OwnRows):
+    """The difference of subsamples of x and of y, drawn without replacement."""
+
+    def draw(self, numbers: jax.Array) -> tuple[jax.Array, jax.Array]:
+        (key, in_x, in_y), (n, m) = self, self.sizes()
+        key, row = private_key(key, Purpose.RESAMPLES), jnp.arange(len(in_x), dtype=np.int32)
+        lots = random_words(key, numbers, row)[0]
+        shuffled = jax.lax.sort((~(in_x | in_y), ~in_x, lots, row), num_keys=3)[-1]
+        kept = subsample_size(n), subsample_size(m)
+        first = count_draws(shuffled, row < kept[0])
+        second = count_draws(shuffled, (row >= n) & (row < n + kept[1]))
+        contrast = contrast_of(*kept)
+        return contrast.weights(first, second), contrast.total
 
 
 @compiled("num")
@@ -46,12 +73,12 @@ def tail_errors(key: jax.Array, cloud: Cloud, in_x: jax.Array, num: int) -> jax.
     Smoothing leaves a linear function as it is, so this needs no solve. It looks along two lines:
     to the row that is farthest from its sample's mean, and between the means.
     """
-    rows, real, sample = cloud.rows, cloud.real, in_x.astype(np.int32)
-    counted = real.astype(rows.dtype)
+    rows, mask, sample = cloud.rows, cloud.mask, in_x.astype(np.int32)
+    counted = mask.astype(rows.dtype)
     mass = ratio(counted, total_by(sample, counted)[sample])
-    deviations = (centred(rows.T, sample, mass) * real).T
+    deviations = (centred(rows.T, sample, mass) * mask).T
     farthest = deviations[norm(deviations, 2, axis=1).argmax()]
-    between = matmul(jnp.where(in_x, mass, -mass), rows) * (real & ~in_x).any()
+    between = matmul(jnp.where(in_x, mass, -mass), rows) * (mask & ~in_x).any()
     lines = jnp.stack([farthest, between])
     heights = matmul(ratio(lines, norm(lines, 2, axis=1)[:, None]), rows.T)
     terms = unseen_terms(heights, rows, in_x, mass, jnp.arange(len(rows)), sample)
@@ -60,71 +87,39 @@ def tail_errors(key: jax.Array, cloud: Cloud, in_x: jax.Array, num: int) -> jax.
 
 
 def subsample_size(size: Any) -> Any:
-    return namespace(size).round(size ** (2 / 3)).astype(np.int32)
+    return xp.round(size ** (2 / 3)).astype(np.int32)
 
 
-def subsamples(
-    key: jax.Array, cloud: Cloud, in_x: jax.Array, number: jax.Array
-) -> tuple[jax.Array, jax.Array]:
-    """The difference of subsamples of x and of y, drawn without replacement."""
-    in_y, row = cloud.real & ~in_x, jnp.arange(len(in_x), dtype=np.int32)
-    n, m = in_x.sum(dtype=np.int32), in_y.sum(dtype=np.int32)
-    shuffled = jax.lax.sort(
-        (~cloud.real, ~in_x, random_words(key, number, row)[0], row), 0, True, 3
-    )
-    kept = subsample_size(n), subsample_size(m)
-    first = count_draws(shuffled[-1], row < kept[0])
-    second = count_draws(shuffled[-1], (row >= n) & (row < n + kept[1]))
-    contrast = contrast_of(*kept)
-    return contrast.weights(first, second), contrast.total
-
-
-def sorted_norms(
-    key: jax.Array, cloud: Cloud, in_x: Any, resample: Resample, num: int, plain: bool, shape: Shape
-) -> Any:
+def sorted_norms(resampler: OwnRows, cloud: Cloud, num: int, shape: Shape) -> Array:
     """The norms of ``num`` resamples in order, or NaN if the grid is too coarse for them."""
-    solve = partial(_solve, key, cloud, in_x, resample=resample, shape=shape)
-    nanoseconds = solve_nanoseconds(len(in_x), shape) + cloud.rows.size
-    norms = for_each(solve, num, _batch(num, nanoseconds, plain), plain)
-    xp = np if plain else jnp
-    return xp.where(is_accurate(norms, shape, RESAMPLE_SLACK), xp.sort(norms.value), xp.nan)
+    norms = _for_each(bind(_solve, resampler, cloud, shape=shape), num)
+    return xp.where(is_accurate(norms, shape, RESAMPLE_SLACK), xp.sort(norms.value), np.nan)
 
 
-def sorted_norms_and_gaps(
-    key: jax.Array, cloud: Cloud, in_x: Any, resample: Resample, num: int, plain: bool, shape: Shape
-) -> Any:
+def sorted_norms_and_gaps(resampler: OwnRows, cloud: Cloud, num: int, shape: Shape) -> Array:
     """(num, 2): ``sorted_norms``, and the sizes of their gaps in a stand-in potential, in order."""
-    norms, xp = sorted_norms(key, cloud, in_x, resample, num, plain, shape), np if plain else jnp
-    if plain and np.isnan(norms).any():
-        return norms
-    potentials = stand_in_potentials(key, cloud, in_x, shape)
-    measure = partial(_gaps, key, cloud, in_x, potentials, resample=resample)
-    batch = _batch(num, 60 * len(in_x) + cloud.rows.size, plain)
-    gaps = xp.sort(abs(for_each(measure, num, batch, plain)).T)
+    norms = sorted_norms(resampler, cloud, num, shape)
+    if xp.surely(xp.isnan(norms).any()):
+        return xp.stack([norms, norms], axis=1)
+    potentials = stand_in_potentials(resampler.key, cloud, resampler.in_x, shape)
+    gaps = xp.sort(abs(_for_each(bind(_gaps, resampler, potentials), num)).T)
     # No gap is above its norm, but a grid's potentials are only nearly 1-Lipschitz.
     return xp.stack([norms, xp.minimum(gaps.max(axis=0), norms)], axis=1)
 
 
-def _batch(num: int, nanoseconds: float, plain: bool) -> float:
-    return min(_LARGEST_BATCH, call_budget() / nanoseconds) if plain else num
+def _for_each(compute: Bound[Output], num: int) -> Output:
+    return map_batches(compute, num, size_batches(compute, num), "resample")
 
 
-@compiled("resample", "shape")
-def _solve(
-    key: jax.Array, cloud: Cloud, in_x: jax.Array, numbers: Any, resample: Resample, shape: Shape
-) -> Estimate:
-    weigh = partial(resample, private_key(key, Purpose.RESAMPLES), cloud, in_x)
-    return solve_each(cloud, shape, weigh, numbers)
+@compiled("shape")
+def _solve(resampler: Resampler, cloud: Cloud, numbers: Array, shape: Shape) -> Estimate:
+    return solve_each(cloud, shape, resampler.draw, numbers)
 
 
-@compiled("resample")
-def _gaps(
-    key: jax.Array, cloud: Cloud, in_x: Any, potentials: Any, numbers: Any, resample: Resample
-) -> jax.Array:
-    weigh = partial(resample, private_key(key, Purpose.RESAMPLES), cloud, in_x)
-
+@compiled()
+def _gaps(resampler: Resampler, potentials: Array, numbers: Array) -> jax.Array:
     def gap(number: jax.Array) -> jax.Array:
-        weights, total = weigh(number)
+        weights, total = resampler.draw(number)
         return matmul(potentials, weights) / total
 
     return jax.lax.map(gap, numbers)

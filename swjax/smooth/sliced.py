@@ -12,21 +12,19 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.special import ndtr, ndtri
 
-from swjax.directions import orthogonal_directions, slices_of
-from swjax.labels import Labels
-from swjax.numerics import matmul
+from swjax.core.labels import Labels
+from swjax.core.xp import matmul, sort_with_order
 from swjax.permutation.statistic import Evaluation, Shuffled, SummedStatistic
 from swjax.smooth.cloud import Cloud
-from swjax.sorting import sort_with_order
+from swjax.wasserstein.directions import orthogonal_directions, slices_of
 
 _NUM_DIRECTIONS = 128
 _NUM_EDGES = 32
-_SPLIT_NANOSECONDS = 1.5  # for one row on one direction
 
 
 @dataclass(frozen=True)
 class SlicedNorm(SummedStatistic):
-    """The mean of W1σ over directions. It is not W1σ, so its error in ``maxima`` is infinite."""
+    """The mean of W1σ over directions. It is not W1σ, so its error in ``by_split`` is infinite."""
 
     dim: int
     degree = 1.0
@@ -35,12 +33,12 @@ class SlicedNorm(SummedStatistic):
     def num_directions(self) -> int:
         return _NUM_DIRECTIONS if self.dim > 1 else 1
 
-    def prepare(self, key: jax.Array, pooled: Shuffled, sigma: jax.Array) -> tuple[Cloud, Any]:
+    def init(self, key: jax.Array, pooled: Shuffled, sigma: jax.Array) -> tuple[Cloud, Any]:
         # Beyond this only the means matter, and the features would cancel.
-        cloud = Cloud(pooled.rows, pooled.real, jnp.minimum(sigma, 32))
+        cloud = Cloud(pooled.rows, pooled.mask, jnp.minimum(sigma, 32))
         return cloud, orthogonal_directions(key, self.num_directions, self.dim)
 
-    def num_pieces(self, state: Any) -> int:
+    def num_pieces(self, state: Any, num_splits: int) -> int:
         return self.num_directions
 
     def empty_sums(self, state: tuple[Cloud, Any], labels: Labels) -> tuple[jax.Array, jax.Array]:
@@ -61,29 +59,14 @@ class SlicedNorm(SummedStatistic):
     def finish(self, state: Any, labels: Labels, sums: Any) -> Evaluation:
         values, size = (total / self.num_directions for total in sums)
         rounding = np.finfo(values.dtype).eps * (2 * size + 100 * values[0])
-        return Evaluation(values, rounding, maxima=jnp.full_like(values, jnp.inf)[None])
-
-    def nanoseconds(self, size: int) -> float:
-        # A batch shares its features. Where they take long, count on a short batch.
-        sharing = max(8, 2**18 / size)
-        return self.num_directions * self._direction_nanoseconds(size, sharing) / sharing
-
-    def pieces_in_call(self, size: int, num_splits: int, share: float) -> int:
-        budget = share * self.nanoseconds(size) * num_splits
-        return max(1, int(budget / self._direction_nanoseconds(size, num_splits)))
-
-    def values_held(self, size: int) -> int:
-        return size // 2
-
-    def _direction_nanoseconds(self, size: int, num_splits: float) -> float:
-        return size * (500 + self.dim / 2 + _SPLIT_NANOSECONDS * num_splits)
+        return Evaluation(values, rounding, by_split=jnp.full_like(values, jnp.inf)[:, None])
 
 
 def _cell_integrals(values: jax.Array, cloud: Cloud) -> jax.Array:
     """(cells, N) integrals of each point's smoothed CDF, less those of a point at 0."""
     sigma, count = cloud.sigma, cloud.count
     levels = (jnp.arange(_NUM_EDGES, dtype=values.dtype) + 0.5) / _NUM_EDGES
-    ordered = sort_with_order(jnp.where(cloud.real, values, jnp.inf))[0]
+    ordered = sort_with_order(jnp.where(cloud.mask, values, jnp.inf))[0]
     inner = ordered[(levels * count).astype(np.int32)] + sigma * ndtri(levels)
     ends = ordered[:1] - 6 * sigma, ordered[count - 1, None] + 6 * sigma
     edges = jnp.concatenate([ends[0], inner, ends[1]])[:, None]

@@ -74,12 +74,3 @@ def solve_each(
     # A batch runs until its slowest solve ends, and outgrows a CPU's cache. But an accelerator
     # waits for the host at every step, so there the fewest steps win.
     return jax.lax.platform_dependent(items, cpu=in_turn, default=in_batches)
-
-
-def solve_nanoseconds(size: int, shape: Shape) -> float:
-    """Roughly what one solve over ``size`` rows takes on a CPU."""
-    cells, rank = math.prod(shape), len(shape)
-    if rank == 1:
-        return 2e4 + 500 * cells + 60 * size
-    spectrum = size * (cells / 10 + 30 * sum(shape))
-    return 1e5 + spectrum + 50 * cells * rank * (8 + sum(shape) / 15)

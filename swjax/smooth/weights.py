@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.numerics import default_float
+from swjax.core.numerics import default_float
 
 
 class Contrast(NamedTuple):

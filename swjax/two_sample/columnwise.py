@@ -7,18 +7,19 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.inputs import Data, Kinds, as_result, require
+from swjax.core import xp
+from swjax.core.compilation import staged
+from swjax.core.edge import as_result, public, require, short_repr
+from swjax.core.labels import Labels
+from swjax.core.xp import gather, matmul, sort_with_order, unsort
+from swjax.inputs import Data, Kinds
 from swjax.inputs.arguments import MOST_DRAWS
-from swjax.labels import Labels, take
-from swjax.numerics import matmul, namespace, numpy_or_jit, standard_promotion
 from swjax.permutation.design import Design
 from swjax.permutation.family import Family, run_family
 from swjax.permutation.ids import has_dependent_rows
 from swjax.permutation.plan import Scheme, check_settings, plan_samples
 from swjax.permutation.statistic import Shuffled
 from swjax.report import Reported, Texts, describe
-from swjax.results import short_repr
-from swjax.sorting import sort_with_order, unsort
 from swjax.two_sample.adaptive import crossovers
 from swjax.two_sample.adaptive.algorithm import MAX_ROWS
 from swjax.two_sample.adaptive.columns import score_columns
@@ -80,7 +81,7 @@ class FeatureResult(Reported, _Fields):
         return {"pvalue": self.pvalues, "qvalue": self.qvalues}
 
 
-@standard_promotion
+@public
 def feature_tests(
     key: jax.Array,
     x: Data,
@@ -128,29 +129,28 @@ def feature_tests(
     owners = features.owners[features.owners >= 0].astype(np.int32)
     scores = score_columns(pair, plan.capacity)
     evidence, pvalues = run_family(plan, Columnwise(plan.scheme), scores, owners)
-    xp = namespace(pvalues, plan.valid)
     report = describe(
         pair, features, pair.members(), "xy", has_dependent_rows(plan.design), plan.sizes
     )
     found = pvalues, _qvalues(pvalues), report.sizes, xp.log1p(evidence / np.bincount(owners))
     smallest = xp.maximum(plan.smallest_pvalue(), 1 / (most + 1))
-    result = FeatureResult._make([*(xp.where(plan.valid, v, xp.nan) for v in found), report.names])
+    result = FeatureResult._make([*(xp.where(plan.valid, v, np.nan) for v in found), report.names])
     return as_result(result).carrying(report._replace(smallest_pvalue=smallest))
 
 
-@numpy_or_jit()
+@staged()
 def _qvalues(pvalues: Any) -> Any:
-    xp, count = namespace(pvalues), len(pvalues)
+    count = len(pvalues)
     ordered, order = sort_with_order(pvalues[None])
     ratios = ordered * (count / np.arange(1, count + 1)).astype(pvalues.dtype)
-    return unsort(xp.minimum.accumulate(ratios[:, ::-1], axis=1)[:, ::-1], order)[0]
+    return unsort(xp.cummin(ratios[:, ::-1], axis=1)[:, ::-1], order)[0]
 
 
 class _State(NamedTuple):
     """``scores`` and ``within`` are (columns, N). The last two fields serve only under strata."""
 
     scores: jax.Array
-    real: jax.Array
+    mask: jax.Array
     share: jax.Array
     within: jax.Array | None = None
     signs: jax.Array | None = None
@@ -170,20 +170,22 @@ class Columnwise(Family):
     def pilot(self) -> int:  # type: ignore[override]
         return 0 if self.scheme.free else PILOT
 
-    def prepare(self, key: jax.Array, pooled: Shuffled, settings: None) -> _State:
-        state = _State(pooled.rows.T, pooled.real, pooled.share.astype(pooled.rows.dtype))
+    def init(self, key: jax.Array, pooled: Shuffled, settings: None) -> _State:
+        state = _State(pooled.rows.T, pooled.mask, pooled.share.astype(pooled.rows.dtype))
         if not self.scheme.crossing:
             return state
         within = crossovers.within_strata(pooled.rows, pooled).T
         return state._replace(within=within, signs=crossovers.stratum_signs(pooled))
 
     def terms(self, state: _State, labels: Labels, columns: jax.Array) -> jax.Array:
-        slices = shapes(take(state.scores, columns.clip(0)))
+        slices = shapes(gather(state.scores, columns.clip(0)))
         if state.signs is not None:
-            crossed = crossovers.crossover_slices(take(state.within, columns.clip(0)), state.signs)
+            crossed = crossovers.crossover_slices(
+                gather(state.within, columns.clip(0)), state.signs
+            )
             slices = jnp.concatenate([slices, crossed])
-        slices, count = slices.reshape(-1, len(state.real)), state.real.sum().astype(slices.dtype)
-        slices = (slices - matmul(slices, state.real / count)[:, None]) * state.real
+        slices, count = slices.reshape(-1, len(state.mask)), state.mask.sum().astype(slices.dtype)
+        slices = (slices - matmul(slices, state.mask / count)[:, None]) * state.mask
         gaps = matmul(slices, labels.in_x() - state.share[:, None])
         pilot = gaps[:, :PILOT] if self.pilot else None
         scales = measure_scales(0, powers_of(slices), count, state.share.sum() / count, pilot)
@@ -195,6 +197,3 @@ class Columnwise(Family):
             weights = [*weights, *_CROSSING_WEIGHTS]
         total: Any = sum(weight * own for weight, own in zip(weights, evidence, strict=True))
         return total[:, self.pilot :]
-
-    def nanoseconds(self, size: int) -> float:
-        return (30 + size / 3) * (3 if self.scheme.crossing else 1)

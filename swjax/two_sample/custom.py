@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -12,23 +12,24 @@ import numpy as np
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 from jax.typing import ArrayLike
 
-from swjax.devices import unbatched_on_cpu
-from swjax.footprint import Footprint, footprint
-from swjax.inputs import Data, Pair, as_result, check_function, pad_rows, require, working_in
-from swjax.labels import Labels
-from swjax.numerics import default_float, is_traced, namespace, standard_promotion
+from swjax.core import xp
+from swjax.core.devices import unbatched_on_cpu
+from swjax.core.edge import as_result, public, require, working_in
+from swjax.core.footprint import footprint
+from swjax.core.labels import Labels
+from swjax.core.numerics import default_float
+from swjax.core.programs import fingerprint
+from swjax.core.sharding import as_recorded
+from swjax.inputs import Data, check_function
+from swjax.inputs.pool import in_own_units
 from swjax.permutation.decision import TwoSampleResult
 from swjax.permutation.design import Design
 from swjax.permutation.engine import run
 from swjax.permutation.plan import plan_test
 from swjax.permutation.statistic import Evaluation, Shuffled, Statistic
-from swjax.programs import fingerprint
-from swjax.sharding import as_recorded
-
-_LARGEST_OFFSET = 16  # in ranges; beyond it float32 has too few digits left for the differences
 
 
-@standard_promotion
+@public
 def permutation_test(
     key: jax.Array,
     x: Data,
@@ -63,29 +64,16 @@ def permutation_test(
     plan = plan_test(
         key, x, y, design, alpha, num_permutations, stop_after, two_sided=False, can_mask=takes_mask
     )
-    require(
-        takes_mask or not is_traced(plan.pair.real),
-        "With a traced design, which rows take part is not known when the statistic is "
-        "compiled. Write it as statistic(rows, in_x, where), and use only the rows in `where`.",
-    )
-    # The statistic gets the user's units, so the precision has to hold their offset and scale too.
-    pool, offset = plan.pool(), _offset_in_ranges(plan.pair)
-    awkward = plan.plain and (offset > _LARGEST_OFFSET or abs(pool.exponent) > 30)
-    rows = pad_rows(plan.pair.given, plan.capacity, np.float64 if awkward else pool.rows.dtype)
-    # Rounding is a share of the values, and a statistic's size is about their range over √N.
-    rounding = 32 + 8 * offset * len(plan.pair.rows) ** 0.5
-    strained = pool.strained | (rounding * np.finfo(rows.dtype).eps > 1e-2)
-
+    rows, rounding, imprecise = in_own_units(plan.pair, plan.pool())
     own, constants = _record(function, takes_mask, plan.pair.rows.shape, rows.dtype)
-    result = run(plan, own, rows, (constants, rounding), strained=strained).result
-    if not is_traced(result):
-        require(not np.isnan(result.pvalue), "statistic gave NaN for one of the splits.")
+    result = run(plan, own, rows, (constants, rounding), imprecise=imprecise).result
+    require(~xp.isnan(result.pvalue), "statistic gave NaN for one of the splits.")
     return as_result(result)
 
 
 class _State(NamedTuple):
     rows: jax.Array
-    real: jax.Array
+    mask: jax.Array
     constants: list
     rounding: jax.Array
 
@@ -103,45 +91,38 @@ class OwnStatistic(Statistic):
     fingerprint: Hashable
     program: Any = field(compare=False)
 
-    def prepare(self, key: jax.Array, pooled: Shuffled, settings: Any) -> _State:
+    def init(self, key: jax.Array, pooled: Shuffled, settings: Any) -> _State:
         size = self.program.invars[0].aval.shape[0]
-        return _State(pooled.rows[:size], pooled.real[:size], settings[0], settings[1])
+        return _State(pooled.rows[:size], pooled.mask[:size], settings[0], settings[1])
 
     def evaluate(self, state: _State, labels: Labels) -> Evaluation:
         in_x = labels.in_x()[: len(state.rows)].T
-        in_turn = _for_one_split(self).matrices > 0
-        values = self.on_splits(state.constants, state.rows, state.real, in_x, in_turn)
+        values = self._on_splits(state, in_x)
         # Its rounding follows the size of its values, which the observed one alone may not show.
         sizes = jnp.where(jnp.isfinite(values[:8]), jnp.abs(values[:8]), 0)
         in_rows, in_result = (jnp.finfo(array.dtype).eps for array in (state.rows, values))
         share = jnp.maximum(in_rows * state.rounding, 32 * in_result).astype(values.dtype)
         return Evaluation(values, share * (sizes[0] + sizes.mean()))
 
-    def on_splits(
-        self, constants: list, rows: Any, real: Any, in_x: Any, in_turn: bool = False
-    ) -> jax.Array:
-        def on_split(constants: list, *arguments: Any) -> jax.Array:
+    def _on_splits(self, state: _State, in_x: jax.Array) -> jax.Array:
+        def on_split(constants: list, *arguments: jax.Array) -> jax.Array:
             constants = list(map(as_recorded, constants, (v.aval for v in self.program.constvars)))
             return jaxpr_as_fun(ClosedJaxpr(self.program, constants))(*arguments)[0]
 
-        function = unbatched_on_cpu(on_split) if in_turn else on_split
-        values = jax.vmap(function, (None, None, None, 0))(constants, rows, real, in_x).ravel()
+        def over(function: Callable, in_x: jax.Array) -> jax.Array:
+            return jax.vmap(function, (None, None, None, 0))(constants, rows, mask, in_x).ravel()
+
+        rows, mask, constants, _ = state
+        # A factorisation that ignores the labels is not batched, and is best shared by the splits.
+        one, two = (
+            footprint(jax.make_jaxpr(partial(over, on_split))(jnp.tile(in_x[:1], (k, 1)))).matrices
+            for k in (1, 2)
+        )
+        values = over(unbatched_on_cpu(on_split) if two > one else on_split, in_x)
         floating = jnp.issubdtype(values.dtype, jnp.floating)
         return values.astype(
             jnp.promote_types(values.dtype, np.float32) if floating else rows.dtype
         )
-
-    def nanoseconds(self, size: int) -> float:
-        return _for_one_split(self).work / 2 + 3 * size
-
-    def values_held(self, size: int) -> int:
-        return max(size, _for_one_split(self).largest // 16)
-
-
-def _offset_in_ranges(pair: Pair) -> Any:
-    xp = namespace(pair.rows)
-    ranges = abs(pair.rows).max(axis=0)
-    return xp.where(ranges > 0, abs(pair.offset) / xp.where(ranges > 0, ranges, 1), 0).max()
 
 
 def _record(
@@ -149,13 +130,13 @@ def _record(
 ) -> tuple[OwnStatistic, list]:
     """Trace the function as it is now, and take out the arrays that it closes over."""
 
-    def statistic(rows: jax.Array, real: jax.Array, in_x: jax.Array) -> jax.Array:
-        return jnp.asarray(function(rows, in_x, **({"where": real} if takes_mask else {})))
+    def statistic(rows: jax.Array, mask: jax.Array, in_x: jax.Array) -> jax.Array:
+        return jnp.asarray(function(rows, in_x, **({"where": mask} if takes_mask else {})))
 
-    mask, widened = jax.ShapeDtypeStruct(shape[:1], bool), dtype != default_float()
+    by_row, widened = jax.ShapeDtypeStruct(shape[:1], bool), dtype != default_float()
     try:
         with working_in(dtype):
-            recorded = jax.make_jaxpr(statistic)(jax.ShapeDtypeStruct(shape, dtype), mask, mask)
+            recorded = jax.make_jaxpr(statistic)(jax.ShapeDtypeStruct(shape, dtype), by_row, by_row)
     except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
         raise ValueError(
             "statistic must be traceable by JAX, so it cannot index with in_x or use NumPy. "
@@ -177,18 +158,3 @@ def _record(
     return OwnStatistic(function, fingerprint(recorded.jaxpr), recorded.jaxpr), list(
         recorded.consts
     )
-
-
-@lru_cache(maxsize=64)
-def _for_one_split(statistic: OwnStatistic) -> Footprint:
-    """What each further split adds, in batches so large that shared arrays do not hide it."""
-    constants, (rows, real, _) = (
-        [jax.ShapeDtypeStruct(variable.aval.shape, variable.aval.dtype) for variable in variables]
-        for variables in (statistic.program.constvars, statistic.program.invars)
-    )
-    record = jax.make_jaxpr(statistic.on_splits)
-    small, large = (
-        footprint(record(constants, rows, real, jax.ShapeDtypeStruct((splits, *real.shape), bool)))
-        for splits in (512, 1024)
-    )
-    return Footprint._make((more - less) // 512 for less, more in zip(small, large, strict=True))

@@ -3,25 +3,27 @@
 import itertools
 import math
 from collections import OrderedDict
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jax.typing import ArrayLike
 
-from swjax.inputs import Data, Kinds, as_result, check_level
+from swjax.core import xp
+from swjax.core.compilation import staged
+from swjax.core.edge import as_result, public, short_repr
+from swjax.core.xp import sort_with_order, unsort
+from swjax.inputs import Data, Kinds, check_level
 from swjax.inputs.arguments import MOST_DRAWS
-from swjax.numerics import is_traced, namespace, numpy_or_jit, standard_promotion
 from swjax.permutation.design import Design
 from swjax.permutation.engine import Outcome, run
 from swjax.permutation.ids import has_dependent_rows
-from swjax.permutation.plan import check_settings
+from swjax.permutation.plan import check_settings, level_to_plan_for
 from swjax.permutation.several import Grouped, read_groups
+from swjax.permutation.splits import GroupShuffles
 from swjax.report import Reported, Texts, describe, name_of_group
 from swjax.report.cells import shorten
-from swjax.results import short_repr
-from swjax.sorting import sort_with_order, unsort
 from swjax.two_sample.adaptive.columns import measure_columns
 from swjax.two_sample.adaptive.parts import parts_of
 from swjax.two_sample.adaptive.several import AgainstTheRest
@@ -72,7 +74,7 @@ class CompareResult(Reported, _Fields):
         return {"pvalue": self.feature_pvalues}
 
 
-@standard_promotion
+@public
 def compare(
     key: jax.Array,
     data: Data,
@@ -113,11 +115,10 @@ def compare(
     pairs, pvalues = list(itertools.combinations(range(count), 2)), [overall.result.pvalue]
     most_true = math.comb(count - 1, 2)
     if count > 2:
-        level = 0.05 if is_traced(alpha) else alpha
+        level = level_to_plan_for(alpha)
         longer = min(max(num, math.ceil(5 * most_true / level)), MOST_DRAWS)
         tests = (_test(grouped, pair, alpha, longer, _STOP_AFTER, num + 1) for pair in pairs)
         pvalues = [outcome.result.pvalue for outcome in tests]
-    xp = namespace(pvalues, overall.result)
     adjusted = _step_down(xp.stack(pvalues), max(most_true, 1), overall.result.pvalue)
     named = ((grouped.names[first], grouped.names[second]) for first, second in pairs)
 
@@ -131,24 +132,29 @@ def compare(
 
 
 def _test(
-    grouped: Grouped, groups: Any, alpha: Any, num: int, stop_after: int | None, batch: int
+    grouped: Grouped,
+    groups: Sequence[int],
+    alpha: Any,
+    num: int,
+    stop_after: int | None,
+    batch: int,
 ) -> Outcome:
     """Every choice of groups is padded to the same size, so all share one compilation."""
     plan, of_unit = grouped.plan(list(groups), alpha, num, stop_after)
     values, columns = measure_columns(
         plan.pair, plan.features, grouped.capacity, serial=plan.design.serial
     )
-    statistic = AgainstTheRest(
-        Adaptive.for_pairs([plan.pair], plan.scheme), batch, plan.scheme.clustered
-    )
-    return run(plan, statistic, values, (columns, plan.layout.padded(grouped.capacity), of_unit))
+    statistic = AgainstTheRest(Adaptive.for_pairs([plan.pair], plan.scheme), plan.scheme.clustered)
+    shuffles = GroupShuffles(plan.key, plan.layout, of_unit)
+    settings = columns, np.int32(len(groups))
+    return run(plan, statistic, values, settings, resampler=shuffles, batch_for=batch)
 
 
-@numpy_or_jit()
+@staged()
 def _step_down(pvalues: Any, most_true: Any, overall: Any) -> Any:
     """Holm's adjustment, with Shaffer's (1986) gain: once the groups are known to differ, at most
     the pairs among all but one of them can be equal."""
-    xp, (ordered, order) = namespace(pvalues, overall), sort_with_order(pvalues[None])
+    (ordered, order) = sort_with_order(pvalues[None])
     factors = xp.minimum(np.arange(len(pvalues), 0, -1), most_true).astype(pvalues.dtype)
-    adjusted = xp.maximum.accumulate(ordered * factors, axis=1)
+    adjusted = xp.cummax(ordered * factors, axis=1)
     return xp.minimum(xp.maximum(unsort(adjusted, order)[0], overall), 1)

@@ -8,15 +8,16 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+from swjax.core.edge import public
+from swjax.core.labels import Labels
+from swjax.core.sorting import median_of_positive
+from swjax.core.xp import matmul
 from swjax.inputs import Data, check_choice, check_positive
-from swjax.labels import Labels
-from swjax.numerics import matmul, standard_promotion
 from swjax.permutation.decision import TwoSampleResult
 from swjax.permutation.design import Design
 from swjax.permutation.engine import run_test
 from swjax.permutation.plan import plan_test
 from swjax.permutation.statistic import Evaluation, Shuffled, Statistic
-from swjax.sorting import median_of_positive
 from swjax.two_sample.pairwise import ADVICE, squared_distances
 
 MAX_ROWS = 10_000
@@ -24,7 +25,7 @@ MAX_ROWS = 10_000
 _HEADROOM = 2.0**48
 
 
-@standard_promotion
+@public
 def mmd_test(
     key: jax.Array,
     x: Data,
@@ -58,12 +59,12 @@ def mmd_test(
         raise ValueError("The linear kernel has no bandwidth; leave it out.")
     plan = plan_test(
         key, x, y, design, alpha, num_permutations, stop_after,
-        others=bandwidth, max_rows=MAX_ROWS, advice=ADVICE,
+        max_rows=MAX_ROWS, advice=ADVICE,
     )  # fmt: skip
     pool = plan.pool()
-    run = partial(run_test, plan, rows=pool.rows, strained=pool.strained)
+    run = partial(run_test, plan, rows=pool.rows, imprecise=pool.imprecise)
     if kernel == "linear":
-        return run(MeanGap(pool.dim), restore=lambda gaps: pool.restore(gaps) ** 2)
+        return run(MeanGap(), restore=lambda gaps: pool.restore(gaps) ** 2)
     if bandwidth is not None:
         bandwidth = pool.normalise(check_positive("bandwidth", bandwidth))
     return run(SquaredMMD(kernel), settings=bandwidth)
@@ -76,15 +77,15 @@ class SquaredMMD(Statistic):
     kernel: str
     degree = 2.0
 
-    def prepare(self, key: jax.Array, pooled: Shuffled, bandwidth: Any) -> tuple[jax.Array, ...]:
-        rows, both = pooled.rows * _HEADROOM, pooled.real[:, None] & pooled.real
+    def init(self, key: jax.Array, pooled: Shuffled, bandwidth: Any) -> tuple[jax.Array, ...]:
+        rows, both = pooled.rows * _HEADROOM, pooled.mask[:, None] & pooled.mask
         distances = jnp.where(both, jnp.sqrt(squared_distances(rows, rows)), 0)
         width = median_of_positive(distances) if bandwidth is None else bandwidth * _HEADROOM
         scaled = distances / jnp.maximum(width, jnp.finfo(rows.dtype).tiny)
         # Less 1, so that a wide kernel keeps its digits.
         gram = jnp.expm1(-(scaled**2) / 2 if self.kernel == "gaussian" else -scaled)
         # The weights sum to zero, so centring changes no statistic; it keeps partial sums small.
-        count = pooled.real.sum().astype(rows.dtype)
+        count = pooled.mask.sum().astype(rows.dtype)
         means = gram.sum(axis=0) / count
         gram = jnp.where(both, gram - means - means[:, None] + means.sum() / count, 0)
         return gram, jnp.abs(gram).sum() / count**2
@@ -96,29 +97,19 @@ class SquaredMMD(Statistic):
         sum_error = 8 * typical * (1 / labels.n[0] + 1 / labels.m[0]) ** 0.5
         return Evaluation(values, jnp.finfo(gram.dtype).eps * (sum_error + 32 * values[0]))
 
-    def nanoseconds(self, size: int) -> float:
-        return size**2 / 30
-
 
 @dataclass(frozen=True)
 class MeanGap(Statistic):
     """The distance between the means, whose square is the linear kernel's MMD²."""
 
-    dim: int
     degree = 1.0
 
-    def prepare(self, key: jax.Array, pooled: Shuffled, settings: None) -> tuple[jax.Array, ...]:
-        rows = jnp.where(pooled.real[:, None], pooled.rows - pooled.rows[0], 0)
-        return rows.T, jnp.sqrt(jnp.sum(pooled.rows**2) / pooled.real.sum())
+    def init(self, key: jax.Array, pooled: Shuffled, settings: None) -> tuple[jax.Array, ...]:
+        rows = jnp.where(pooled.mask[:, None], pooled.rows - pooled.rows[0], 0)
+        return rows.T, jnp.sqrt(jnp.sum(pooled.rows**2) / pooled.mask.sum())
 
     def evaluate(self, state: tuple[jax.Array, ...], labels: Labels) -> Evaluation:
         columns, typical = state
         gaps = matmul(columns, jnp.subtract(*labels.weights(columns.dtype)))
         values = jnp.linalg.norm(gaps, axis=0)
         return Evaluation(values, jnp.finfo(values.dtype).eps * (4 * typical + 16 * values[0]))
-
-    def nanoseconds(self, size: int) -> float:
-        return size * (3 + self.dim / 30)
-
-    def values_held(self, size: int) -> int:
-        return max(size, self.dim)

@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from swjax.numerics import even_share, pad_to_multiple
+from swjax.core.numerics import even_share, pad_to_multiple
 
 _FEATURES_IN_PASS = 16
 ADVICE = "This test compares all pairs of rows. Use sw_test or adaptive_test, whose cost is linear."

@@ -9,28 +9,21 @@ import jax.numpy as jnp
 import optax
 from jax.typing import ArrayLike
 
-from swjax.compilation import compiled
-from swjax.devices import unbatched_on_cpu
-from swjax.directions import orthogonal_directions
-from swjax.inputs import (
-    Data,
-    capacity_for,
-    check_count,
-    check_fixed_probability,
-    on_host,
-    require,
-    working_in,
-)
-from swjax.labels import Labels
-from swjax.numerics import is_traced, matmul, standard_promotion
+from swjax.core.compilation import compiled
+from swjax.core.devices import unbatched_on_cpu
+from swjax.core.edge import on_host, public, require, working_in
+from swjax.core.labels import Labels
+from swjax.core.xp import matmul
+from swjax.inputs import Data, capacity_for, check_count, check_fixed_probability
 from swjax.permutation.decision import TwoSampleResult
 from swjax.permutation.design import Design
 from swjax.permutation.engine import run_test
-from swjax.permutation.holdout import Seats, assign_seats, seat_rows
+from swjax.permutation.holdout import Holdout, deal_slots, plan_holdout
 from swjax.permutation.layout import Layout
 from swjax.permutation.plan import Plan, plan_test
 from swjax.permutation.statistic import Evaluation, Shuffled, Statistic
 from swjax.two_sample.pairwise import ADVICE, squared_distances
+from swjax.wasserstein.directions import orthogonal_directions
 
 MAX_ROWS, _MAX_RANK = 4_000, 1024
 _FIT_STEPS, _SINKHORN_STEPS = 40, 20
@@ -38,7 +31,7 @@ _FIT_STEPS, _SINKHORN_STEPS = 40, 20
 _SHARPNESS = 64
 
 
-@standard_promotion
+@public
 def projected_wasserstein_test(
     key: jax.Array,
     x: Data,
@@ -75,21 +68,21 @@ def projected_wasserstein_test(
         key, x, y, design, alpha, num_permutations, stop_after, max_rows=MAX_ROWS, advice=ADVICE
     )
     pool, layout = plan.pool(power=2), plan.layout.padded(plan.capacity)
-    seats = assign_seats(layout, fraction)
+    slots = plan_holdout(layout, fraction)
     can_split = require(
-        seats.train_x.any() & seats.train_y.any() & (seats.held.num_splits() > 1),
+        slots.train_x.any() & slots.train_y.any() & (slots.held.num_splits() > 1),
         f"x or y is too small to split: train_fraction={fraction:g} leaves one part with no rows "
         "of both samples to compare. Use sw_test, which holds no data out.",
     )
-    plan = plan._replace(valid=plan.valid & can_split).with_layout(seats.held)
+    plan = plan._replace(valid=plan.valid & can_split).with_layout(slots.held)
 
-    room = tuple(_room_for(plan, mask) for mask in (seats.train_x, seats.train_y, seats.held.real))
+    room = tuple(_room_for(plan, mask) for mask in (slots.train_x, slots.train_y, slots.held.mask))
     with working_in(pool.rows.dtype):
-        arguments = on_host((plan.key, pool.rows, layout, seats))
+        arguments = on_host((plan.key, pool.rows, layout, slots))
         rows, held_out = on_host(_fit_and_project(*arguments, min(rank, pool.dim), room))
     restore = partial(pool.restore, degree=2)
     plan = plan._replace(layout=held_out)
-    return run_test(plan, EntropicCost(), rows, restore=restore, strained=pool.strained)
+    return run_test(plan, EntropicCost(), rows, restore=restore, imprecise=pool.imprecise)
 
 
 @dataclass(frozen=True)
@@ -98,9 +91,9 @@ class EntropicCost(Statistic):
 
     degree = 1.0  # between one law's samples it falls more slowly than a squared length
 
-    def prepare(self, key: jax.Array, pooled: Shuffled, settings: None) -> tuple[jax.Array, ...]:
+    def init(self, key: jax.Array, pooled: Shuffled, settings: None) -> tuple[jax.Array, ...]:
         costs = squared_distances(pooled.rows, pooled.rows)
-        mean = jnp.mean(costs, where=pooled.real[:, None] & pooled.real)
+        mean = jnp.mean(costs, where=pooled.mask[:, None] & pooled.mask)
         return costs, _gibbs_kernel(costs), mean
 
     def evaluate(self, state: tuple[jax.Array, ...], labels: Labels) -> Evaluation:
@@ -109,37 +102,38 @@ class EntropicCost(Statistic):
         # Each Sinkhorn step adds its own rounding.
         return Evaluation(values, jnp.finfo(costs.dtype).eps * (256 * values[0] + 8 * mean))
 
-    def nanoseconds(self, size: int) -> float:
-        return 2 * _SINKHORN_STEPS * size**2 / 30
 
-
-def _room_for(plan: Plan, seats: Any) -> int:
-    """A capacity that holds the rows in these seats."""
-    unknown = is_traced(seats) or plan.scheme.clustered
-    return plan.capacity if unknown else capacity_for(int(seats.sum()), plan.plain)
+def _room_for(plan: Plan, slots: Any) -> int:
+    """A capacity that holds the rows in these slots."""
+    return plan.capacity if plan.scheme.clustered else capacity_for(slots.sum(), plan.capacity)
 
 
 @compiled("rank", "room")
 def _fit_and_project(
-    key: jax.Array, rows: jax.Array, layout: Layout, seats: Seats, rank: int, room: tuple[int, ...]
+    key: jax.Array,
+    rows: jax.Array,
+    layout: Layout,
+    slots: Holdout,
+    rank: int,
+    room: tuple[int, ...],
 ) -> tuple[jax.Array, Layout]:
     """The held-out rows in the frame that the others fit, and their layout."""
-    seat = seat_rows(key, layout, seats)
+    slot = deal_slots(key, layout, slots)
 
-    def gather(chosen: jax.Array, size: int) -> tuple[jax.Array, jax.Array]:
-        """The rows in these seats, padded with copies so that no distance is new."""
-        chosen = layout.real & chosen[seat]
+    def rows_in(chosen: jax.Array, size: int) -> tuple[jax.Array, jax.Array]:
+        """The rows in these slots, padded with copies so that no distance is new."""
+        chosen = layout.mask & chosen[slot]
         index = jnp.argsort(~chosen)[:size]
         return jnp.where(chosen[index], index, index[0]), chosen[index]
 
-    (x, in_x), (y, in_y), (held, real) = map(
-        gather, (seats.train_x, seats.train_y, seats.held.real), room
+    (x, in_x), (y, in_y), (held, mask) = map(
+        rows_in, (slots.train_x, slots.train_y, slots.held.mask), room
     )
     start = orthogonal_directions(key, rank, rows.shape[1]).T.astype(rows.dtype)
     a, b = (mask[:, None] / mask.sum().astype(rows.dtype) for mask in (in_x, in_y))
     frame = _fit_frame(start, rows[x], rows[y], a, b)
-    units = seats.held.remaining[: len(held)], seats.held.quota[: len(held)]
-    return matmul(rows[held], frame), Layout(real, seats.held.unit[seat[held]], *units)
+    units = slots.held.remaining[: len(held)], slots.held.quota[: len(held)]
+    return matmul(rows[held], frame), Layout(mask, slots.held.unit[slot[held]], *units)
 
 
 def _fit_frame(

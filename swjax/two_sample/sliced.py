@@ -10,17 +10,21 @@ import numpy as np
 from jax.sharding import Mesh
 from jax.typing import ArrayLike
 
-from swjax.devices import Devices, check_mesh, map_over_devices
-from swjax.directions import MOST_DIRECTIONS, check_directions
+from swjax.core import xp
+from swjax.core.devices import Devices, check_mesh, map_over_devices
+from swjax.core.driver import eager_platform
+from swjax.core.edge import on_host, public
+from swjax.core.labels import Labels
+from swjax.core.numerics import Array, Index, default_float
+from swjax.core.powers import norm
+from swjax.core.randomness import Purpose, private_key
 from swjax.inputs import Data, Pool, check_count, check_exponent
-from swjax.labels import Labels
-from swjax.numerics import default_float, namespace, norm, standard_promotion
 from swjax.permutation.decision import TwoSampleResult
 from swjax.permutation.design import Design
 from swjax.permutation.engine import run_test
 from swjax.permutation.plan import plan_test
 from swjax.permutation.statistic import Evaluation, Shuffled, SummedStatistic
-from swjax.randomness import Purpose, private_key
+from swjax.wasserstein.directions import MOST_DIRECTIONS, check_directions
 from swjax.wasserstein.kernel import CPU, Kernel, sliced_norms, slices_in_block
 from swjax.wasserstein.statistics import cost_in_user_units
 
@@ -28,7 +32,7 @@ from swjax.wasserstein.statistics import cost_in_user_units
 FEWEST_PROJECTIONS, MOST_PROJECTIONS = 256, 1024
 
 
-@standard_promotion
+@public
 def sw_test(
     key: jax.Array,
     x: Data,
@@ -68,7 +72,7 @@ def sw_test(
         TwoSampleResult(statistic=1e+04, pvalue=0.01, reject=True, ...)
     """
     p, devices = check_exponent(p), check_mesh(mesh)
-    plan = plan_test(key, x, y, design, alpha, num_permutations, stop_after, others=directions)
+    plan = plan_test(key, x, y, design, alpha, num_permutations, stop_after)
     pool = plan.pool(power=p)
     if directions is None:
         count, most = _number_to_draw(pool, num_projections, plan.scheme.clustered)
@@ -83,16 +87,16 @@ def sw_test(
     share = -(-most // (1 if devices is None else devices.size))
     varies = directions is None and num_projections is None and most > FEWEST_PROJECTIONS
     # Where no other platform can be meant, naming it saves tracing the kernel for both.
-    tuning = CPU if plan.plain and jax.default_backend() == "cpu" else None
+    tuning = CPU if eager_platform() == "cpu" else None
     kernel = Kernel(p, plan.equal_sizes and p != 1, share, tuning, varies)
     statistic = SlicedDistance(kernel, pool.dim, devices)
     return run_test(
         plan,
         statistic,
         pool.rows,
-        (directions, namespace(count).int32(count)),
+        (directions, xp.asarray(count, np.int32)),
         restore=partial(cost_in_user_units, pool, p),
-        strained=pool.strained,
+        imprecise=pool.imprecise,
         mesh=devices,
     )
 
@@ -105,7 +109,7 @@ def _number_to_draw(pool: Pool, wanted: int | None, sizes_vary: bool) -> tuple[A
         return (wanted, wanted) if wanted and pool.dim > 1 else (1, 1)
     limits = FEWEST_PROJECTIONS, MOST_PROJECTIONS
     # Where the sizes vary between splits, the observed ones would tell of the labels.
-    smaller = (pool.n + pool.m) // 2 if sizes_vary else namespace(pool.n).minimum(pool.n, pool.m)
+    smaller = (pool.n + pool.m) // 2 if sizes_vary else xp.minimum(pool.n, pool.m)
     return smaller.clip(*limits), int(np.clip(len(pool.rows) // 2, *limits))
 
 
@@ -118,7 +122,7 @@ class _State(NamedTuple):
 
 @dataclass(frozen=True)
 class SlicedDistance(SummedStatistic):
-    """SW_p, as a norm over the directions."""
+    """SW_p, as a norm over the directions. A piece is a block of them on each device."""
 
     kernel: Kernel
     dim: int
@@ -126,49 +130,52 @@ class SlicedDistance(SummedStatistic):
     degree = 1.0
     ignores_order = True
 
-    def prepare(self, key: jax.Array, pooled: Shuffled, settings: Any) -> _State:
+    def init(self, key: jax.Array, pooled: Shuffled, settings: Any) -> _State:
         directions, count = settings
         squares = 1 / self.dim if directions is None else (directions**2).mean(axis=0)
-        typical = jnp.sqrt(jnp.sum(squares * pooled.rows**2) / pooled.real.sum())
+        typical = jnp.sqrt(jnp.sum(squares * pooled.rows**2) / pooled.mask.sum())
         source = private_key(key, Purpose.DIRECTIONS) if directions is None else directions
         return _State(pooled.rows, source, count, typical)
 
-    def preparer(self) -> "SlicedDistance":
-        return SlicedDistance(Kernel(1, False, 1), self.dim, None)
+    def num_pieces(self, state: _State, num_splits: int) -> Index:
+        block = self._block(state, num_splits)
+        if self.kernel.num_slices <= block:
+            return 1
+        return -(-on_host(state.num_directions) // (self._devices * block))
 
     def empty_sums(self, state: _State, labels: Labels) -> jax.Array:
-        return jnp.zeros(len(labels.numbers), state.rows.dtype)
+        return jnp.zeros((self._devices, len(labels.numbers)), state.rows.dtype)
 
-    def add(self, state: _State, labels: Labels, sums: jax.Array, start: Any, stop: Any) -> Any:
-        def over(ends: Any, state: _State, labels: Labels) -> jax.Array:
-            return sliced_norms(self.kernel, state.rows, labels, state.directions, ends[0], ends[1])
+    def add(
+        self, state: _State, labels: Labels, sums: jax.Array, start: Index, stop: Index
+    ) -> Array:
+        block = self._block(state, len(labels.numbers))
 
-        if self.mesh is None:
-            norms = over((start, stop), state, labels)[None]
-        else:
-            share = (stop - start + self.mesh.size - 1) // self.mesh.size
-            edges = jnp.minimum(start + share * jnp.arange(self.mesh.size + 1), stop)
-            norms = map_over_devices(
-                over, self.mesh, jnp.stack([edges[:-1], edges[1:]], 1), state, labels
+        def on_device(
+            device: Index, state: _State, labels: Labels, sums: Array, ends: Array
+        ) -> Array:
+            share = -(-state.num_directions // self._devices)
+            ends = jnp.minimum(device * share + jnp.minimum(ends, share), state.num_directions)
+            return sliced_norms(
+                self.kernel, state.rows, labels, state.directions, *ends, sums[device]
             )
-        return norm(jnp.concatenate([sums[None], norms]), self.kernel.p, axis=0)
+
+        shared = state, labels, sums, jnp.array([start, stop], np.int32) * block
+        if self.mesh is None:
+            return on_device(0, *shared)[None]
+        return map_over_devices(on_device, self.mesh, jnp.arange(self._devices), *shared)
 
     def finish(self, state: _State, labels: Labels, sums: jax.Array) -> Evaluation:
-        distances = sums / state.num_directions.astype(sums.dtype) ** (1 / self.kernel.p)
+        distances = norm(sums, self.kernel.p, axis=0) / state.num_directions.astype(sums.dtype) ** (
+            1 / self.kernel.p
+        )
         # Rounding moves each projection by a share of its size, and the sums by a share of theirs.
         error = jnp.finfo(sums.dtype).eps * (2 * state.typical_slice + 16 * distances[0])
         return Evaluation(distances, error)
 
-    def num_pieces(self, state: _State) -> jax.Array:
-        return state.num_directions
+    @property
+    def _devices(self) -> int:
+        return 1 if self.mesh is None else self.mesh.size
 
-    def nanoseconds(self, size: int) -> float:
-        pace = {1: 0.4, 2: 1, 3: 1, 4: 1}.get(
-            int(self.kernel.p) if self.kernel.p % 1 == 0 else 0, 8
-        )
-        return self.kernel.num_slices * (size * pace + self.dim * (size + 500) / 2e4)
-
-    def pieces_in_call(self, size: int, num_splits: int, share: float) -> int:
-        block = slices_in_block(self.kernel, size, self.dim, num_splits)
-        devices = 1 if self.mesh is None else self.mesh.size
-        return devices * block * max(1, int(share * self.kernel.num_slices / block))
+    def _block(self, state: _State, num_splits: int) -> int:
+        return slices_in_block(self.kernel, len(state.rows), self.dim, num_splits)

@@ -7,11 +7,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.devices import runs_on_cpu
-from swjax.directions import directions_at, slices_of
-from swjax.labels import Labels, num_words
-from swjax.numerics import even_share, float_bits, norm, pad_to_multiple
-from swjax.sorting import sort_with_order
+from swjax.core.devices import runs_on_cpu
+from swjax.core.labels import Labels, num_words
+from swjax.core.numerics import Array, Index, even_share, float_bits, pad_to_multiple
+from swjax.core.powers import norm
+from swjax.core.xp import sort_with_order
+from swjax.wasserstein.directions import directions_at, slices_of
 from swjax.wasserstein.pointers import pointer_distances
 from swjax.wasserstein.walk import walk_distances
 
@@ -76,15 +77,27 @@ class _Blocks(NamedTuple):
 
 
 def sliced_norms(
-    kernel: Kernel, rows: jax.Array, labels: Labels, source: jax.Array, start: Any, stop: Any
+    kernel: Kernel,
+    rows: Array,
+    labels: Labels,
+    source: Array,
+    start: Index,
+    stop: Index,
+    total: Array,
 ) -> jax.Array:
-    """For each split, the p-norm of W_p over the directions from ``start`` to ``stop``.
+    """For each split, the p-norm of ``total`` and of W_p on the directions ``start`` to ``stop``.
 
     ``source`` is as for ``directions_at``. Only one block of directions exists at a time.
     """
 
     def run(
-        tuning: Tuning, rows: jax.Array, labels: Labels, source: jax.Array, start: Any, stop: Any
+        tuning: Tuning,
+        rows: Array,
+        labels: Labels,
+        source: Array,
+        start: Array,
+        stop: Array,
+        total: Array,
     ) -> jax.Array:
         size, dim = rows.shape
         blocks = _size_blocks(kernel, size, dim, labels.words.shape[1], tuning)
@@ -97,21 +110,20 @@ def sliced_norms(
             return norm(jnp.concatenate([total[None], distances]), kernel.p, axis=0)
 
         num_blocks = (stop - start + (blocks.slices - 1)) // blocks.slices
-        total = jnp.zeros(labels.words.shape[1], rows.dtype)
         return jax.lax.fori_loop(np.int32(0), num_blocks, add_block, total)
 
     def tuned(tuning: Tuning) -> Any:
         function = partial(run, tuning)
         return jax.custom_batching.sequential_vmap(function) if tuning.serial else function
 
-    arguments = rows, labels, source, jnp.int32(start), jnp.int32(stop)
+    arguments = rows, labels, source, jnp.int32(start), jnp.int32(stop), total
     if kernel.tuning is not None:
         return tuned(kernel.tuning)(*arguments)
     return jax.lax.platform_dependent(*arguments, cpu=tuned(CPU), default=tuned(ACCELERATOR))
 
 
 def slices_in_block(kernel: Kernel, size: int, dim: int, num_splits: int) -> int:
-    """How many directions a plain call takes at a time."""
+    """How many directions an eager call takes at a time."""
     tuning = kernel.tuning or (CPU if runs_on_cpu() else ACCELERATOR)
     return _size_blocks(kernel, size, dim, num_splits, tuning).slices
 
@@ -132,7 +144,7 @@ def _size_blocks(kernel: Kernel, size: int, dim: int, num_splits: int, tuning: T
 def _block_distances(
     slices: jax.Array, labels: Labels, kernel: Kernel, blocks: _Blocks, tuning: Tuning
 ) -> jax.Array:
-    values, order = sort_with_order(jnp.where(labels.real, slices, jnp.inf))
+    values, order = sort_with_order(jnp.where(labels.mask, slices, jnp.inf))
     # Padding is sorted last, and then takes the largest real value.
     largest = jnp.take(values, labels.n[:1] + labels.m[:1] - 1, axis=1, mode="clip")
     # A power of two rounds nothing, and keeps the powers of a tiny slice from vanishing.

@@ -2,11 +2,11 @@
 
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
-from swjax.numerics import float_bits, namespace, numpy_or_jit
+from swjax.core import xp
+from swjax.core.compilation import staged
+from swjax.core.numerics import float_bits
 
 
 class Matching(NamedTuple):
@@ -31,13 +31,12 @@ def match_uniform(n: int, m: int) -> Matching:
     return Matching(first, second, np.diff(edges) / (n * m))
 
 
-@numpy_or_jit()
+@staged()
 def match_weighted(u_weights: Any, v_weights: Any) -> Matching:
     """For weights in the order of their values.
 
     Each half is matched from its own end, since a sum near 1 would lose a small weight.
     """
-    xp = namespace(u_weights, v_weights)
     lower, upper = _match_half(u_weights, v_weights), _match_half(u_weights[::-1], v_weights[::-1])
     upper = Matching(
         len(u_weights) - 1 - upper.first, len(v_weights) - 1 - upper.second, upper.mass
@@ -46,7 +45,6 @@ def match_weighted(u_weights: Any, v_weights: Any) -> Matching:
 
 
 def _match_half(u_weights: Any, v_weights: Any) -> Matching:
-    xp = namespace(u_weights, v_weights)
     edges = xp.concatenate(
         [running / running[-1] for running in map(xp.cumsum, (u_weights, v_weights))]
     )
@@ -61,7 +59,7 @@ def _match_half(u_weights: Any, v_weights: Any) -> Matching:
     # cross a whole gap, and so outweigh the true distance between samples that nearly coincide.
     gaps = xp.diff(edges, prepend=0.0)
     is_sliver = (from_u != xp.roll(from_u, 1)) & (gaps < 4 * np.finfo(edges.dtype).eps * edges)
-    edges -= xp.where(is_sliver, jax.lax.stop_gradient(gaps) if xp is jnp else gaps, 0)
+    edges -= xp.where(is_sliver, xp.stop_gradient(gaps), 0)
     return Matching(
         xp.minimum(passed_u, len(u_weights) - 1),
         xp.minimum(passed_v, len(v_weights) - 1),

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.custom_derivatives import SymbolicZero
 
-from swjax.numerics import absolute_power, namespace
+from swjax.core import xp
+from swjax.core.powers import absolute_power
 
 
 def power_mean(moves: Any, mass: Any, p: float) -> Any:
@@ -36,9 +37,8 @@ differentiable_power_mean.defjvp(_power_mean_jvp, symbolic_zeros=True)
 
 def _in_longest_moves(moves: Any, mass: Any, p: float) -> tuple[Any, Any, Any]:
     """The longest move, the moves in that unit, and the mean of their powers, which is never 0."""
-    xp = namespace(moves, mass)
     longest = xp.where(mass > 0, abs(moves), 0).max(axis=-1)
-    longest = jax.lax.stop_gradient(longest) if xp is jnp else longest
+    longest = xp.stop_gradient(longest)
     with np.errstate(over="ignore"):
         ratios = moves / xp.where(longest > 0, longest, 1)[..., None]
     # A move without mass may be far longer than the others. Keep 0 * inf out of the sums.

@@ -14,9 +14,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.compilation import compiled
-from swjax.labels import WORD, Labels, count_ones, take
-from swjax.numerics import absolute_power, multiply_divmod, norm
+from swjax.core.compilation import compiled
+from swjax.core.labels import WORD, Labels, count_ones
+from swjax.core.numerics import multiply_divmod
+from swjax.core.powers import absolute_power, norm
+from swjax.core.xp import gather
 from swjax.wasserstein.windows import (
     OFFSETS_IN_WORD,
     lane_index,
@@ -156,7 +158,7 @@ def _match_unequal(
     for _ in range(_REACH - 1):
         rests.append(rests[-1] - n + jnp.where(rests[-1] < n, m, 0))
     following = table.read(lanes.small, small, [rest < n for rest in rests])
-    u, moves = take(table.values.ravel(), table.flat_index(lanes.held)), []
+    u, moves = gather(table.values.ravel(), table.flat_index(lanes.held)), []
     for k, rest in enumerate(rests):
         mass = jnp.where(done > k, n, 0)
         share = jnp.minimum(rest, mass)

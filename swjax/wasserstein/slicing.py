@@ -8,11 +8,12 @@ import jax
 import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 
-from swjax.compilation import compiled
-from swjax.directions import directions_at, slices_of
-from swjax.numerics import even_share
-from swjax.randomness import Purpose, private_key
-from swjax.sorting import sort_values, sort_with_order
+from swjax.core.compilation import compiled
+from swjax.core.numerics import even_share
+from swjax.core.randomness import Purpose, private_key
+from swjax.core.sorting import sort_values
+from swjax.core.xp import sort_with_order
+from swjax.wasserstein.directions import directions_at, slices_of
 from swjax.wasserstein.matching import Matching, match_weighted
 from swjax.wasserstein.means import differentiable_power_mean
 

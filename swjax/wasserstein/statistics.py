@@ -7,29 +7,30 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.compilation import compiled
-from swjax.directions import check_directions
+from swjax.core import xp
+from swjax.core.compilation import compiled
+from swjax.core.edge import as_result, public, require, working_in
+from swjax.core.labels import Labels, pack
+from swjax.core.powers import absolute_power
 from swjax.inputs import (
     Data,
     Pool,
-    as_result,
     check_exponent,
     check_size,
-    is_plain,
     pad_rows,
-    pool_samples,
+    pair_samples,
+    pool_pair,
     read_array,
-    working_in,
+    read_samples,
 )
-from swjax.labels import Labels, pack
-from swjax.numerics import absolute_power, is_traced, namespace, standard_promotion
+from swjax.wasserstein.directions import check_directions
 from swjax.wasserstein.kernel import Kernel, sliced_norms
 from swjax.wasserstein.matching import Matching, match_uniform
 from swjax.wasserstein.measures import restore_power
 from swjax.wasserstein.slicing import Problem, sliced_distance
 
 
-@standard_promotion
+@public
 def permutation_statistics(
     x: Data, y: Data, directions: Data, labels: Data, *, p: float = 2
 ) -> jax.Array:
@@ -51,17 +52,15 @@ def permutation_statistics(
         [4.0, 1.0]
     """
     p = check_exponent(p)
-    pool, names = pool_samples(x, y, directions, labels, power=p)
-    directions = check_directions(directions, pool.dim, names).astype(pool.rows.dtype)
+    pair = pair_samples(read_samples({"x": x, "y": y}))
+    pool = pool_pair(pair, power=p, for_distance=True)
+    directions = check_directions(directions, pool.dim, pair.names).astype(pool.rows.dtype)
     n, m = int(pool.n), int(pool.m)
     in_x, valid = _check_labels(labels, n, m)
     kernel = Kernel(p, n == m, len(directions))
     words = pack(pad_rows(in_x.T, len(pool.rows)))
     with working_in(pool.rows.dtype):
-        if is_plain(pool, directions, words):
-            distances = _distances(kernel, pool, directions, words)
-        else:
-            distances = _differentiable_distances(kernel, n, m, pool, directions, words, in_x)
+        distances = _differentiable_distances(kernel, n, m, pool, directions, words, in_x)
     return as_result(restore_power(distances, pool.exponent, pool.valid & valid, p))
 
 
@@ -74,8 +73,16 @@ def cost_in_user_units(pool: Pool, p: float, distances: Any) -> Any:
 @compiled("kernel")
 def _distances(kernel: Kernel, pool: Pool, directions: jax.Array, words: jax.Array) -> jax.Array:
     units, numbers = jnp.arange(len(pool.rows)), jnp.arange(words.shape[1])
-    labels = Labels(words, units, pool.real, pool.n[None], pool.m[None], numbers)
-    norms = sliced_norms(kernel, pool.rows, labels, directions, 0, len(directions))
+    labels = Labels(words, units, pool.mask, pool.n[None], pool.m[None], numbers)
+    norms = sliced_norms(
+        kernel,
+        pool.rows,
+        labels,
+        directions,
+        0,
+        len(directions),
+        jnp.zeros(len(numbers), pool.rows.dtype),
+    )
     return norms / len(directions) ** (1 / kernel.p)
 
 
@@ -111,10 +118,12 @@ def _check_labels(labels: Data, n: int, m: int) -> tuple[Any, Any]:
         raise ValueError(f"labels must have shape (num, {n + m}), not {array.shape}.")
     check_size("labels", *array.shape)
     valid = ((array == 1).sum(axis=1) == n) & ((array == 0).sum(axis=1) == m)
-    if not is_traced(valid) and not valid.all():
-        raise ValueError(
+    require(
+        valid.all(),
+        lambda: (
             f"Each row of labels must hold {n} True and {m} False, "
             f"but row {valid.argmin()} does not."
-        )
+        ),
+    )
     # The kernel would search for ever in a row with too few labels of one kind.
-    return namespace(valid).where(valid[:, None], array == 1, np.arange(n + m) < n), valid
+    return xp.where(valid[:, None], array == 1, np.arange(n + m) < n), valid

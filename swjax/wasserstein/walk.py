@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.labels import WORD, Labels, count_ones, num_words
-from swjax.numerics import multiply_divmod, pad_to_multiple
+from swjax.core.labels import WORD, Labels, count_ones, num_words
+from swjax.core.numerics import multiply_divmod, pad_to_multiple
 
 
 def walk_distances(

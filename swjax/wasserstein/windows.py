@@ -7,8 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.compilation import compiled
-from swjax.labels import WORD, count_ones, take
+from swjax.core.compilation import compiled
+from swjax.core.labels import WORD, count_ones
+from swjax.core.xp import gather
 
 OFFSETS_IN_WORD = 6  # a place within a window takes five bits
 
@@ -36,7 +37,7 @@ def with_offset(offsets: jax.Array, window: jax.Array, slot: int) -> jax.Array:
 
 @compiled()
 def values_at(flat: jax.Array, start: jax.Array, offsets: jax.Array) -> list[jax.Array]:
-    return [take(flat, start + ((offsets >> 5 * slot) & 31)) for slot in range(OFFSETS_IN_WORD)]
+    return [gather(flat, start + ((offsets >> 5 * slot) & 31)) for slot in range(OFFSETS_IN_WORD)]
 
 
 def lowest_place(window: jax.Array) -> jax.Array:
@@ -63,4 +64,4 @@ def select(words: jax.Array, rank: jax.Array, bit: jax.Array | bool) -> jax.Arra
 
 def _word_at(words: jax.Array, index: jax.Array) -> jax.Array:
     row = lane_index(index, 0) * words.shape[1] + index
-    return take(words.ravel(), row * words.shape[2] + lane_index(index, 2))
+    return gather(words.ravel(), row * words.shape[2] + lane_index(index, 2))

@@ -4,11 +4,12 @@ import pytest
 
 from swjax import Design
 from swjax.effects.interval import margin
-from swjax.effects.resampling import mass_errors, multiplicities, units_of
+from swjax.effects.resampling import Bootstrap, units_of
 from swjax.permutation.plan import plan_samples
 
 ROW = np.arange(60)
-counts_of, errors_of = jax.jit(multiplicities), jax.jit(mass_errors)
+counts_of = jax.jit(lambda key, units, numbers: Bootstrap(key, units).counts(numbers))
+errors_of = jax.jit(lambda key, units, numbers: Bootstrap(key, units).draw(numbers))
 
 
 def units_for(key, design, weights=1.0):

@@ -7,9 +7,13 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from swjax.inputs import pool_samples, size_class
+from swjax.inputs import pair_samples, pool_pair, read_samples, size_class
 
 X, Y = np.random.default_rng(0).integers(0, 256, (2, 6, 4)).astype(float)
+
+
+def pool_of(x, y, power):
+    return pool_pair(pair_samples(read_samples({"x": x, "y": y})), power=power, for_distance=True)
 
 
 def assert_holds(pool, x, y):
@@ -34,14 +38,14 @@ def assert_holds(pool, x, y):
     ],
 )
 def test_types_and_offsets(hold):
-    pool, _ = pool_samples(hold(X), hold(Y), power=1)
+    pool = pool_of(hold(X), hold(Y), power=1)
     assert_holds(pool, X, Y)
     assert pool.rows.dtype == np.float32
 
 
 @pytest.mark.parametrize("scale", [2.0**-100, 1.0, 2.0**119])
 def test_traced_data_pool_alike(scale):
-    pool = jax.jit(lambda x, y: pool_samples(x, y, power=1)[0])(scale * X, -scale * Y)
+    pool = jax.jit(lambda x, y: pool_of(x, y, power=1))(scale * X, -scale * Y)
     assert_holds(pool, scale * X, -scale * Y)
 
 
@@ -49,7 +53,7 @@ def test_traced_data_pool_alike(scale):
 @pytest.mark.parametrize("shape", [(20, 1), (300, 1), (300, 20), (30_000, 2)])
 def test_ordinary_data_stay_in_float32(law, shape):
     x, y = getattr(np.random.default_rng(0), law)(size=(2, *shape))
-    assert pool_samples(x, y, power=2)[0].rows.dtype == np.float32
+    assert pool_of(x, y, power=2).rows.dtype == np.float32
 
 
 def test_size_classes_are_few_and_close():

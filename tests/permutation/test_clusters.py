@@ -7,10 +7,14 @@ import numpy as np
 import pytest
 
 import swjax
-from swjax.permutation.clusters import with_like_sizes
+from swjax.permutation.plan import match_cluster_sizes
 from tests.references import assert_level, normal
 
 means = partial(swjax.mmd_test, kernel="linear", num_permutations=39)
+
+
+def match(rows, members, ids, strata=None):
+    return match_cluster_sizes(rows, members, ids, strata, can_mask=True)
 
 
 def litters(rng):
@@ -31,7 +35,7 @@ def resampled(rng, tilt=0):
 def kept(x, y, ids, transform=lambda function: function):
     in_x = np.arange(len(x) + len(y)) < len(x)
     arguments = np.concatenate([x, y]), np.stack([in_x, ~in_x]), np.concatenate(ids)
-    return np.asarray(transform(with_like_sizes)(*arguments)[0])
+    return np.asarray(transform(match)(*arguments)[0])
 
 
 def test_large_clusters_are_cut_down_and_like_ones_left_alone():
@@ -79,5 +83,5 @@ def test_sizes_that_differ_within_strata_are_matched_within_them(transform):
     sizes = np.repeat([4, 8, 8, 4], 10)
     ids = np.repeat(np.arange(40), sizes)
     members, site = np.stack([ids < 20, ids >= 20]), ids // 10 % 2
-    keep = transform(with_like_sizes)(np.arange(240.0)[:, None], members, ids, site)[0]
+    keep = transform(match)(np.arange(240.0)[:, None], members, ids, site)[0]
     assert (np.bincount(ids, keep) == 4).all()

@@ -4,13 +4,16 @@ import jax
 import numpy as np
 import pytest
 
-from swjax.permutation.decision import adjusted_pvalues, decide, share, tally
+from swjax.core.xp import share
+from swjax.permutation.decision import Limits, Tally, adjusted_pvalues, decide, rank, reaches
 
 NEVER = 10**7
 
 
 def decide_one(values, alpha, stop_after=NEVER):
-    ranked = tally(values, 1e-3, len(values), stop_after)
+    reached, numbers = reaches(values, values[0], 1e-3), np.arange(len(values))
+    tally = Tally.empty().plus(reached, numbers, Limits(len(values), stop_after))
+    ranked = rank(values, 1e-3, tally)
     return decide(values, ranked, alpha, np.True_)
 
 

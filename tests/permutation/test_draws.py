@@ -5,7 +5,7 @@ import scipy.stats
 from jax.extend.random import threefry_2x32
 
 import swjax
-from swjax.randomness import threefry
+from swjax.core.randomness import threefry
 from tests.references import splits_of_design
 
 STRATA = [0, 0, 1, 1, 2, 1], [1, 0, 0, 2, 3]

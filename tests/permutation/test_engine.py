@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import swjax
-from swjax import batching, progress
-from swjax.permutation import batches
+from swjax.core import driver, progress
+from swjax.permutation import engine
 from tests.references import assert_level, normal
 
 X, Y = normal(20, 3), normal(23, 3, seed=1) + 0.3
@@ -28,8 +28,10 @@ def test_more_permutations_extend_fewer_across_batches(key):
 
 
 def test_a_million_permutations_stop_after_one_batch_under_the_null(key, monkeypatch):
-    calls, evaluate = [], batches.evaluate_now
-    monkeypatch.setattr(batches, "evaluate_now", lambda *a: calls.append(a) or evaluate(*a))
+    calls, evaluate = [], engine._evaluate_now
+    monkeypatch.setattr(
+        engine, "_evaluate_now", lambda *a, **k: calls.append(a) or evaluate(*a, **k)
+    )
     result = means(key, X, Y - 0.3, num_permutations=10**6, stop_after=10)
     assert len(calls) == 1
     assert result.null_distribution.shape == (10**6,)
@@ -59,34 +61,32 @@ def test_a_short_list_of_splits_is_never_cut_off(key):
     ids=["sw", "adaptive"],
 )
 def test_a_long_batch_runs_in_pieces_with_the_same_result(key, monkeypatch, test):
-    x, y = (
-        normal(600, 260),
-        normal(500, 260, seed=1),
-    )  # two chunks of rows and two blocks of columns
-    monkeypatch.setattr(batching, "_CALL_NANOSECONDS", np.inf)
-    whole = test(key, x, y, num_permutations=19)
-    calls, add = [], batches.add
-    monkeypatch.setattr(batching, "_CALL_NANOSECONDS", 1)
-    monkeypatch.setattr(batches, "add", lambda *a: calls.append(a) or add(*a))
-    pieces = test(key, x, y, num_permutations=19)
-    assert len(calls) >= 3
-    np.testing.assert_allclose(pieces.null_distribution, whole.null_distribution, rtol=1e-4)
+    """The pauses follow the clock, so they must not change one bit."""
+    x, y = normal(600, 260), normal(500, 260, seed=1)  # two chunks of rows, two blocks of columns
+    calls, add, found = [], engine._add, []
+    monkeypatch.setattr(engine, "_add", lambda *a, **k: calls[-1].append(a) or add(*a, **k))
+    for seconds in np.inf, 0:
+        calls.append([])
+        monkeypatch.setattr(driver, "_CALL_SECONDS", seconds)
+        found.append(test(key, x, y, num_permutations=19).null_distribution)
+    assert len(calls[0]) < len(calls[1])
+    np.testing.assert_array_equal(*found)
 
 
 def test_ctrl_c_ends_a_long_call_between_batches(key, monkeypatch):
-    calls, evaluate = [], batches.evaluate_now
+    calls, evaluate = [], engine._evaluate_now
 
-    def interrupted(*arguments):
+    def interrupted(*arguments, **settings):
         calls.append(arguments)
         signal.raise_signal(signal.SIGINT)
-        return evaluate(*arguments)
+        return evaluate(*arguments, **settings)
 
-    monkeypatch.setattr(batches, "evaluate_now", interrupted)
+    monkeypatch.setattr(engine, "_evaluate_now", interrupted)
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     with pytest.raises(KeyboardInterrupt):
         means(key, X, Y, num_permutations=10**7)
     signal.signal(signal.SIGINT, previous)
-    assert [batching.size for *_, batching in calls] == [1024]
+    assert [len(numbers) for *_, numbers in calls] == [1024]
 
 
 @pytest.mark.parametrize("terminal", [True, False])

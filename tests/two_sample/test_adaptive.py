@@ -8,7 +8,7 @@ import scipy.stats
 import swjax
 from experiments.adaptive.level import LAWS
 from experiments.mnist import draw_mixture
-from swjax.footprint import footprint
+from swjax.core.footprint import footprint
 from tests.references import assert_level, normal
 
 

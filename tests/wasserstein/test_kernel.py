@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import swjax
-from swjax.labels import Labels, pack
+from swjax.core.labels import Labels, pack
 from swjax.wasserstein import kernel
 from tests.references import normal, sliced_cost
 
@@ -26,7 +26,8 @@ TUNINGS = {
 def norms(points, words, directions, n, m, settings):
     rows = jnp.arange(len(points))
     labels = Labels(words, rows, rows < n[0] + m[0], n, m, jnp.arange(words.shape[1]))
-    return kernel.sliced_norms(settings, points, labels, directions, 0, len(directions))
+    nothing = np.zeros(labels.words.shape[1], points.dtype)
+    return kernel.sliced_norms(settings, points, labels, directions, 0, len(directions), nothing)
 
 
 compiled_norms = jax.jit(

@@ -4,6 +4,7 @@ import numbers
 import unicodedata
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+import jax
 import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals.stable.v2.dependencies import get_pandas
@@ -13,7 +14,6 @@ from swjax.inputs.containers import read_part
 from swjax.inputs.encoding.units import unit_of
 from swjax.inputs.frames import read_labels
 from swjax.inputs.samples import Sample, as_sample
-from swjax.numerics import is_traced
 
 Kind: TypeAlias = Literal["number", "boolean", "date", "duration", "category", "vector"]
 
@@ -49,7 +49,7 @@ class Numbers(NamedTuple):
         return self._replace(sample=self.sample.take(rows))
 
     def is_blank(self) -> bool:
-        return not is_traced(self.sample.high) and bool(np.isnan(self.sample.high).all())
+        return bool(self.sample.gaps().all())
 
 
 class Times(NamedTuple):
@@ -125,7 +125,7 @@ def read_stored_column(title: str, part: Any) -> Column:
     try:
         return as_numbers(title, read_part(title, part))
     except NotNumericError:
-        if is_traced(part):
+        if isinstance(part, jax.Array):
             raise
     entries = part.to_list() if isinstance(part, nw.Series) else as_host_array(title, part).tolist()
     return _read_text(title, entries)

@@ -9,6 +9,8 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from swjax.core import xp
+from swjax.core.numerics import Array
 from swjax.inputs.arrays import require_size
 from swjax.inputs.encoding.categories import Levels
 from swjax.inputs.encoding.columns import Column, Kind
@@ -18,7 +20,6 @@ from swjax.inputs.encoding.requests import Request
 from swjax.inputs.pool import width_class
 from swjax.inputs.samples import Sample, join_samples
 from swjax.inputs.tables import entry_names
-from swjax.numerics import is_traced
 
 Table: TypeAlias = Mapping[Hashable, Column]
 
@@ -107,25 +108,26 @@ class Encoder(NamedTuple):
 def _fit_field(form: Form, columns: list[Column]) -> Field:
     if form.categorical:
         return Field(form, levels=Levels.fit(map(form.as_levels, columns)))
-    known = [values for c in columns if not is_traced(values := form.as_numbers(c).high)]
-    if not any(np.isnan(values).any() for values in known):
+    samples = [form.as_numbers(column) for column in columns]
+    if not any(sample.gaps().any() for sample in samples):
         return Field(form)
-    pooled = np.concatenate(known, dtype=np.float64)
-    return Field(form, fill=np.array([_middle_value(entry) for entry in pooled.T]))
+    return Field(form, fill=_middle_values(xp.concatenate([sample.high for sample in samples])))
 
 
-def _middle_value(values: np.ndarray) -> float:
-    """A median that is one of the values, so it adds no new one and is rounded as they are."""
-    known = values[np.isfinite(values)]
-    return np.quantile(known, 0.5, method="lower") if len(known) else 0.0
+def _middle_values(values: Array) -> Array:
+    """Medians that are among the values, so they add no new one and are rounded as those are."""
+    known = xp.isfinite(values)
+    ordered, count = xp.sort(xp.where(known, values, np.inf), axis=0), known.sum(axis=0)
+    middle = xp.take_along_axis(ordered, (count[None] - 1).clip(0) // 2, axis=0)[0]
+    return xp.where(count > 0, middle, 0).astype(xp.finest_float(values))
 
 
-def _filled(values: Sample, fill: np.ndarray | None) -> tuple[Sample, np.ndarray]:
+def _filled(values: Sample, fill: Array | None) -> tuple[Sample, np.ndarray]:
     """The values with their gaps filled, and which rows had one."""
-    if fill is None or is_traced(values.high):
+    if fill is None:
         return values, np.zeros(len(values.high), bool)
-    missing = np.isnan(values.high)
-    return values._replace(high=np.where(missing, fill, values.high)), missing.any(axis=1)
+    missing = values.gaps()
+    return values._replace(high=xp.where(missing, fill, values.high)), missing.any(axis=1)
 
 
 def _exact(label: str, values: np.ndarray) -> Sample:

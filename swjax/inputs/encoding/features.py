@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from swjax.core import xp
 from swjax.inputs.encoding.columns import Kind
 from swjax.inputs.pair import Pair
-from swjax.numerics import is_traced
 
 
 class Features(NamedTuple):
@@ -63,13 +63,9 @@ class Features(NamedTuple):
 
     def largest(self, by_column: Any) -> Any:
         """(F, ...) the largest of each feature's (D, ...) values."""
-        owners, count = self.owners[self.owners >= 0], len(self.kinds)
+        owners = self.owners[self.owners >= 0]
         by_column = by_column[: len(owners)]
-        if len(owners) == count:
-            return by_column
-        if is_traced(by_column):
-            return jax.ops.segment_max(by_column, owners, count, indices_are_sorted=True)
-        return np.maximum.reduceat(np.asarray(by_column), np.searchsorted(owners, range(count)))
+        return by_column if len(owners) == len(self.kinds) else xp.largest_by(owners, by_column)
 
     def as_numbers(self, pair: Pair) -> Any:
         """The table's own columns in order, with gaps filled and categories as their codes."""
@@ -77,6 +73,4 @@ class Features(NamedTuple):
             return pair.given
         places = np.searchsorted(self.owners[self.is_value], list(self.codes))
         codes = np.reshape(list(self.codes.values()), (len(places), len(pair.rows)))
-        if is_traced(pair.rows):
-            return jax.numpy.insert(pair.given[:, self.is_value], places, codes.T, axis=1)
-        return np.insert(pair.given[:, self.is_value], places, codes.T, axis=1)
+        return xp.insert(pair.given[:, self.is_value], places, codes.T, axis=1)

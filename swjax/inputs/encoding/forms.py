@@ -7,12 +7,12 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from swjax.core.edge import require, require_static
 from swjax.inputs.encoding.columns import BLANKS, Column, Kind, Numbers, Text, Times
 from swjax.inputs.encoding.spelling import as_column, as_printed, parse_each
 from swjax.inputs.encoding.units import UNITS, rounded_down
 from swjax.inputs.rounding import at_precision
 from swjax.inputs.samples import Sample
-from swjax.numerics import is_traced
 
 NO_VALUE = BLANKS | {".", "?", "-", "--", "—"}
 """Among numbers or dates these can only mean that there is none, as "." does in SAS."""
@@ -102,8 +102,8 @@ class Form(NamedTuple):
             times, codes = np.unique(rounded_down(column.values, self.unit), return_inverse=True)
             return Text(codes, ()).respelled([_name_time(time) for time in times])
         high, low = column.sample.high, column.sample.low
-        if is_traced(high) or column.shape:
-            raise ValueError(f"Column {self.name!r} is traced or holds vectors, so is no category.")
+        require_static(f"As a category, column {self.name!r}", high)
+        require(not column.shape, f"Column {self.name!r} holds vectors, so is no category.")
         values = high[:, 0].astype(np.float64)
         if self.eps > _EPS64:
             values = at_precision(values[:, None], np.array([self.eps]))[:, 0]

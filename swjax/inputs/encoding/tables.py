@@ -8,7 +8,8 @@ import jax
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from swjax.inputs.arrays import NotNumericError, as_host_array
+from swjax.core import xp
+from swjax.inputs.arrays import NotNumericError, as_array
 from swjax.inputs.containers import (
     Data,
     collect,
@@ -34,7 +35,6 @@ from swjax.inputs.samples import (
     require_within_limits,
 )
 from swjax.inputs.tables import canonical, entry_names, require_distinct, saved_index
-from swjax.numerics import is_traced
 
 
 class Samples(Protocol):
@@ -82,8 +82,7 @@ class Tables(NamedTuple):
     named: bool
 
     def encode(self, mask: Any = None) -> tuple[Pair, Features]:
-        unknown = mask is None or is_traced(mask)
-        pooled = np.ones(sum(self.sizes), bool) if unknown else np.asarray(mask)
+        pooled = np.ones(sum(self.sizes), bool) if mask is None else xp.possibly(mask)
         masks = np.split(pooled, np.cumsum(self.sizes)[:-1])
         tables = {
             name: self._marked(name, own) for name, own in zip(self.tables, masks, strict=True)
@@ -128,7 +127,7 @@ class Tables(NamedTuple):
         """A sample's rows that take part. The others must not sway what a column is taken for."""
         table = self.tables[name]
         for label, column in table.items() if name in self.strict else ():
-            if isinstance(column, Numbers) and not is_traced(column.sample.high):
+            if isinstance(column, Numbers):
                 named = column.sample._replace(names=entry_names(label, column.shape))
                 require_finite(name, named, mask)
         if mask.all():
@@ -161,9 +160,7 @@ def read_tables(
     if not asked and all(map(_is_one_block, opened.values())):  # This is far quicker if it is wide.
         with suppress(NotNumericError):
             numeric = read_numbers(opened, drop=drop, max_rows=max_rows, advice=advice)
-            if not any(
-                np.isnan(numeric.samples[name].high).any() for name in opened.keys() - strict
-            ):
+            if not any(numeric.samples[name].gaps().any() for name in opened.keys() - strict):
                 return numeric
 
     indexes = (column for data in opened.values() for column in saved_index(data))
@@ -229,7 +226,7 @@ def _read_unnamed(name: str, data: Any) -> list[Column]:
     if not shape or 0 in shape or isinstance(data, jax.Array):
         read_samples({name: data})  # This names what is wrong with such data.
     if len(shape) == 2 and not isinstance(data, nw.Series | jax.Array):
-        array = as_host_array(name, data) if not is_traced(data) else np.empty(0)
+        array = as_array(name, data)
         if array.dtype.kind in "OSUTMm":
             return [read_stored_column(f"Column {k} of {name}", c) for k, c in enumerate(array.T)]
     return [read_stored_column(name, data)]

@@ -6,17 +6,16 @@ from typing import Any, NamedTuple
 import jax
 from jax.typing import ArrayLike
 
-from swjax.inputs import Data, Kinds, as_result
-from swjax.numerics import standard_promotion
+from swjax.core.edge import as_result, public, short_repr
+from swjax.inputs import Data, Kinds
 from swjax.permutation.design import Design
 from swjax.permutation.engine import run
 from swjax.permutation.ids import has_dependent_rows
 from swjax.permutation.plan import plan_test
 from swjax.report import Reported, Texts, describe
-from swjax.results import short_repr
 from swjax.two_sample.adaptive.columns import measure_columns
 from swjax.two_sample.adaptive.explain import explain_rows
-from swjax.two_sample.adaptive.own_views import check_views, look_through
+from swjax.two_sample.adaptive.own_views import apply_view, check_views
 from swjax.two_sample.adaptive.parts import parts_of
 from swjax.two_sample.adaptive.statistic import Adaptive
 
@@ -66,7 +65,7 @@ class AdaptiveResult(Reported, _Fields):
         return {"pvalue": self.feature_pvalues}
 
 
-@standard_promotion
+@public
 def adaptive_test(
     key: jax.Array,
     x: Data,
@@ -107,7 +106,7 @@ def adaptive_test(
         key, x, y, design, alpha, num_permutations, stop_after,
         max_rows=MAX_ROWS, advice="Use sw_test, or draw a subsample.", tables=True, kinds=kinds,
     )  # fmt: skip
-    own = [look_through(name, view, plan) for name, view in views.items()]
+    own = [apply_view(name, view, plan) for name, view in views.items()]
     for viewed in own:
         plan = plan._replace(valid=plan.valid & viewed.valid)
     pair, features, names = plan.pair, plan.features, tuple(views)

@@ -9,15 +9,17 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from swjax.core import xp
+from swjax.core.compilation import staged
+from swjax.core.numerics import Array, Tree, default_float
+from swjax.core.sorting import normal_scores, tie_groups
+from swjax.core.xp import sort_with_order, unsort
 from swjax.inputs import Features, Pair, pad_rows, width_class
 from swjax.inputs.rounding import without_noise
-from swjax.numerics import Array, default_float, is_traced, namespace, numpy_or_jit
-from swjax.sorting import normal_scores, sort_with_order, tie_groups, unsort
 from swjax.two_sample.adaptive.heaps import count_repeats, find_round_values
 
 _TRIMMED = 0.04  # the share of each tail that cannot move a feature's centre or scale
 _FARTHEST = 1e9  # in spreads; it keeps sums of squares finite
-_BLOCK_VALUES = 2**18
 
 
 class Values(NamedTuple):
@@ -67,7 +69,6 @@ def measure_columns(
         dim = viewed.rows.shape[1]
         roles = np.full(dim, 1 / dim), np.arange(dim), np.zeros(dim, bool)
         parts.append(_measure_padded(viewed, capacity, *roles))
-    xp = namespace(parts)
     values, columns = jax.tree.map(lambda *own: xp.concatenate(own), *parts) if own else parts[0]
     if serial:  # A chain repeats the rows that it rejects a move from, and thinning leaves a few.
         values = values._replace(repeats=0 * values.repeats)
@@ -84,50 +85,45 @@ def _measure_padded(
 ) -> tuple[Values, Columns]:
     width = width_class(len(weights))
     values, columns = _by_blocks(_measure, pair, capacity, width)
-    units = columns.units / namespace(columns).where(columns.units.any(), columns.units.max(), 1)
+    units = columns.units / xp.where(columns.units.any(), columns.units.max(), 1)
     columns = columns._replace(units=units, weights=pad_rows(weights, width))
     columns = jax.tree.map(lambda array: array.astype(default_float()), columns)
     families, is_gap = pad_rows(families, width, np.int32), pad_rows(is_gap, width)
     return values, columns._replace(families=families, is_gap=is_gap)
 
 
-def _by_blocks(measure: Callable, pair: Pair, capacity: int, width: int) -> Array:
-    """Its (width, capacity) and (width,) results. NumPy is fastest on blocks that fit the cache."""
-    size, dim = pair.rows.shape
-    step = dim if is_traced(pair.rows) else max(1, _BLOCK_VALUES // size)
-    parts = [
-        measure(pair.rows[:, own].T, pair.real, pair.offset[own, None], pair.eps[own, None])
-        for own in (slice(start, start + step) for start in range(0, dim, step))
-    ]
-    xp = namespace(parts)
+def _by_blocks(measure: Callable, pair: Pair, capacity: int, width: int) -> Tree:
+    """Its (width, capacity) and (width,) results."""
+    (size, dim), noise = pair.rows.shape, pair.noise
 
-    def joined(*blocks: Array) -> Array:
-        return xp.pad(
-            xp.concatenate(blocks), [(0, width - dim), (0, capacity - size)][: blocks[0].ndim]
-        )
+    def of_block(own: slice) -> Tree:
+        eps = None if noise is None else noise[own, None]
+        return measure(pair.rows[:, own].T, pair.mask, pair.offset[own, None], eps)
 
-    return jax.tree.map(joined, *parts)
+    def padded(array: Array) -> Array:
+        return xp.pad(array, [(0, width - dim), (0, capacity - size)][: array.ndim])
+
+    return jax.tree.map(padded, xp.by_columns(of_block, pair.rows))
 
 
-def _in_order(values: Array, real: Array, offset: Array, eps: Array) -> tuple[Array, Array]:
-    xp = namespace(values)
-    ordered, order = sort_with_order(xp.where(real, values, xp.inf))
-    if xp is not np:  # The gate has done this for concrete data.
+def _in_order(values: Array, mask: Array, offset: Array, eps: Array | None) -> tuple[Array, Array]:
+    ordered, order = sort_with_order(xp.where(mask, values, np.inf))
+    if eps is not None:
         merged = without_noise(ordered + offset, eps)
         ordered = xp.where(merged == ordered + offset, ordered, merged - offset)
     return ordered, order
 
 
-@numpy_or_jit()
-def _scores(values: Array, real: Array, offset: Array, eps: Array) -> Array:
-    return normal_scores(*_in_order(values, real, offset, eps)).astype(default_float())
+@staged()
+def _scores(values: Array, mask: Array, offset: Array, eps: Array) -> Array:
+    return normal_scores(*_in_order(values, mask, offset, eps)).astype(default_float())
 
 
-@numpy_or_jit()
-def _measure(values: Array, real: Array, offset: Array, eps: Array) -> tuple[Values, Columns]:
-    xp, count = namespace(values), real.sum(dtype=np.int32)
-    ordered, order = _in_order(values, real, offset, eps)
-    scores, inside = normal_scores(ordered, order), xp.arange(len(real)) < count
+@staged()
+def _measure(values: Array, mask: Array, offset: Array, eps: Array) -> tuple[Values, Columns]:
+    count = mask.sum(dtype=np.int32)
+    ordered, order = _in_order(values, mask, offset, eps)
+    scores, inside = normal_scores(ordered, order), xp.arange(len(mask)) < count
     repeats, distinct = count_repeats(ordered, count)
     ordered = xp.minimum(ordered, ordered[:, count - 1, None])
     lowest = (ordered[:, :1] + offset) / 4
@@ -152,12 +148,11 @@ def _narrow_wide_gaps(ordered: Array) -> Array:
 
     The values stay in order and apart, but the detail on either side of a gap keeps its weight.
     """
-    xp = namespace(ordered)
     gaps, span = xp.diff(ordered, prepend=ordered[:, :1]), ordered[:, -1:] - ordered[:, :1]
     wide = gaps > span / 100
     rest = xp.where(wide, 0, gaps).sum(axis=1, keepdims=True)
     dwarfed = (rest > 0) & (rest < span / 1000)
-    if xp is np and not dwarfed.any():
+    if xp.surely(~dwarfed.any()):
         return ordered
     closed = xp.cumsum(xp.where(wide, rest, gaps), axis=1)
     # A parallel sum need not give equal values one result.
@@ -167,7 +162,7 @@ def _narrow_wide_gaps(ordered: Array) -> Array:
 def _centre_and_spread(ordered: Array, inside: Array, count: Array) -> tuple[Array, Array]:
     """The spread is the deviation weighted by its own size, so all 0/1 features get one scale,
     where a standard deviation would blow up the rare ones."""
-    xp, cut = namespace(ordered), count // round(1 / _TRIMMED)
+    cut = count // round(1 / _TRIMMED)
     low, high = ordered[:, cut, None], ordered[:, count - 1 - cut, None]
     kept = xp.where(low < high, xp.clip(ordered, low, high), ordered)
     centre = low + ((kept - low) * (inside / count)).sum(axis=1, keepdims=True)

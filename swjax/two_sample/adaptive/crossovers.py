@@ -18,20 +18,20 @@ SLICES = 2 * _SETS
 def within_strata(values: jax.Array, pooled: Shuffled) -> jax.Array:
     """(N, d) values less their stratum's mean, which needs no labels to find."""
     means = _total(values, pooled) / jnp.maximum(stratum_sizes(pooled), 1)[:, None]
-    return (values - means.astype(values.dtype)) * pooled.real[:, None]
+    return (values - means.astype(values.dtype)) * pooled.mask[:, None]
 
 
 def stratum_sizes(pooled: Shuffled) -> jax.Array:
     """(N,) the number of rows in each row's stratum."""
-    return _total(pooled.real.astype(np.int32), pooled)
+    return _total(pooled.mask.astype(np.int32), pooled)
 
 
 def stratum_signs(pooled: Shuffled) -> jax.Array:
     """(sets, N) ±1 in the set that a row's stratum is in, and 0 in the others."""
     # A stratum's own number follows the order of x's rows, which may follow their values. So the
     # strata are dealt as they come up among the shuffled rows.
-    row = jnp.arange(len(pooled.real), dtype=np.int32)
-    mixed = pooled.real & (pooled.share > 0) & (pooled.share < 1)
+    row = jnp.arange(len(pooled.mask), dtype=np.int32)
+    mixed = pooled.mask & (pooled.share > 0) & (pooled.share < 1)
     first = jax.ops.segment_min(jnp.where(mixed, row, row[-1]), pooled.stratum, len(row))
     first = first[pooled.stratum]
     turn, place = jnp.divmod(jnp.cumsum(first == row)[first] - 1, _SETS)
@@ -53,4 +53,4 @@ def crossover_squares(squares: jax.Array) -> jax.Array:
 
 
 def _total(values: jax.Array, pooled: Shuffled) -> jax.Array:
-    return jax.ops.segment_sum(values, pooled.stratum, len(pooled.real))[pooled.stratum]
+    return jax.ops.segment_sum(values, pooled.stratum, len(pooled.mask))[pooled.stratum]

@@ -6,10 +6,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.numerics import matmul
+from swjax.core.xp import matmul
 from swjax.report import leading_view
 from swjax.two_sample.adaptive.evidence import FOLDS, evidence_of
-from swjax.two_sample.adaptive.mixture import COLUMN_VIEWS, PHRASES, changes_of_views, names_of_views
+from swjax.two_sample.adaptive.mixture import (
+    COLUMN_VIEWS,
+    PHRASES,
+    changes_of_views,
+    names_of_views,
+)
 from swjax.two_sample.adaptive.pool import chunk_of, standardise
 from swjax.two_sample.adaptive.state import State
 from swjax.two_sample.adaptive.views import JOINT

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from swjax.numerics import matmul
+from swjax.core.xp import matmul
 
 PILOT = 256
 FOLDS = 8
@@ -104,12 +104,12 @@ class Gaps(NamedTuple):
     scales: Scales
 
 
-def label_columns(in_x: jax.Array, share: jax.Array, fold: jax.Array, real: jax.Array) -> jax.Array:
+def label_columns(in_x: jax.Array, share: jax.Array, fold: jax.Array, mask: jax.Array) -> jax.Array:
     """For some rows: each split's labels less their expectation, then the first split after the
     pilot fold by fold, and last which rows are real."""
     centred = in_x - share[:, None]
     by_fold = centred[:, PILOT, None] * (fold[:, None] == jnp.arange(FOLDS))
-    return jnp.concatenate([centred, by_fold, real[:, None]], axis=1)
+    return jnp.concatenate([centred, by_fold, mask[:, None]], axis=1)
 
 
 def measure_gaps(

@@ -4,58 +4,57 @@ from typing import Any
 
 import numpy as np
 
-from swjax.inputs import on_host
-from swjax.numerics import namespace, numpy_or_jit
+from swjax.core import xp
+from swjax.core.compilation import staged
+from swjax.core.edge import on_host
+from swjax.core.sorting import tie_groups
+from swjax.core.xp import sort_with_order, unsort
 from swjax.permutation.engine import Outcome
 from swjax.permutation.plan import Plan
 from swjax.report import Slice
-from swjax.sorting import sort_with_order, tie_groups, unsort
 from swjax.two_sample.adaptive.details import Lines
 from swjax.two_sample.adaptive.evidence import FOLDS
 
 
 def explain_rows(plan: Plan, outcome: Outcome) -> tuple[dict[str, Any], Slice]:
     """Those fields, and what the telling slice is made of."""
-    result, state, source, found, _ = outcome
-    order, in_x, *by_row = on_host((source.order, source.in_x, state.mask, state.share, state.fold))
+    result, (state, _, order, in_x), found, _ = outcome
+    order, in_x, *by_row = on_host((order, in_x, state.mask, state.share, state.fold))
     lines, size = found.details.lines, len(order)
-    xp, (real, share, fold) = namespace(lines, result), (array[:size] for array in by_row)
+    (mask, share, fold) = (array[:size] for array in by_row)
     rising, falling = (plan.features.largest(sign * lines.correlations) for sign in (1, -1))
     lines = lines._replace(lines=lines.lines[:, :size])
 
     def by_sample(shuffled: Any) -> list[Any]:
-        shown = real & ~xp.isnan(result.pvalue)
-        pooled = unsort(xp.where(shown, shuffled, xp.nan)[None], order[None])[0]
-        place = np.full(sum(plan.sizes), -1)
-        place[plan.kept] = np.arange(len(plan.kept))
-        return xp.split(xp.where(place < 0, xp.nan, pooled[place]), [plan.sizes[0]])
+        shown = mask & ~xp.isnan(result.pvalue)
+        pooled = unsort(xp.where(shown, shuffled, np.nan)[None], order[None])[0]
+        return xp.split(plan.as_given(pooled, np.nan), [plan.sizes[0]])
 
-    scores = *by_sample(row_scores(lines, in_x, real, share, fold)), *by_sample(lines.lines[0])
+    scores = *by_sample(row_scores(lines, in_x, mask, share, fold)), *by_sample(lines.lines[0])
     fields = dict(zip(("x_scores", "y_scores", "x_slice", "y_slice"), scores, strict=True))
     telling = Slice(xp.where(rising >= falling, rising, -falling), lines.phrase)
     return fields | {"slice_view": lines.kind}, telling
 
 
-@numpy_or_jit()
-def row_scores(found: Lines, in_x: Any, real: Any, share: Any, fold: Any) -> Any:
+@staged()
+def row_scores(found: Lines, in_x: Any, mask: Any, share: Any, fold: Any) -> Any:
     """(own - other) / (own + other) for the two samples' densities near each row.
 
     A density counts the neighbours from one sample against those that the design expects there.
     The row's own fold is left out, since rows that depend on it say nothing new.
     """
-    xp, count, n = namespace(found), real.sum(), in_x.sum()
-    ordered, order = sort_with_order(xp.where(real, found.lines, xp.inf))
+    count, n = mask.sum(), in_x.sum()
+    ordered, order = sort_with_order(xp.where(mask, found.lines, np.inf))
     smaller = xp.maximum(xp.minimum(n, count - n), 1)
-    reach = xp.round(count / 2 * (2 * smaller) ** (-1 / 3)).astype(
-        np.int32
-    )  # suits the smaller sample
+    # The window is as wide as suits the smaller sample.
+    reach = xp.round(count / 2 * (2 * smaller) ** (-1 / 3)).astype(np.int32)
     first, last = tie_groups(ordered)
-    start, stop = xp.maximum(first - reach, 0), xp.minimum(last + reach + 1, len(real))
+    start, stop = xp.maximum(first - reach, 0), xp.minimum(last + reach + 1, len(mask))
 
-    counted = xp.stack([in_x, real & ~in_x, share, real - share])[:, order]
+    counted = xp.stack([in_x, mask & ~in_x, share, mask - share])[:, order]
     near, folds = xp.zeros_like(counted), fold[order]
     # As places in the flattened lines, which NumPy reads several times as fast.
-    start, stop = (end + (len(real) + 1) * xp.arange(len(order))[:, None] for end in (start, stop))
+    start, stop = (end + (len(mask) + 1) * xp.arange(len(order))[:, None] for end in (start, stop))
     for own in range(FOLDS):
         running = xp.cumsum(counted * (folds != own), axis=-1)
         running = xp.concatenate([0 * running[..., :1], running], axis=-1).reshape(len(near), -1)

@@ -6,11 +6,9 @@ reach a score. Few splits get that far out, so the columns are counted at a mode
 normal tail carries the count on from there.
 """
 
-import jax
-import numpy as np
-import scipy.special
-
-from swjax.numerics import Array, namespace, numpy_or_jit
+from swjax.core import xp
+from swjax.core.compilation import staged
+from swjax.core.numerics import Array
 from swjax.permutation.decision import adjusted_pvalues
 from swjax.two_sample.adaptive.evidence import TIE
 
@@ -18,7 +16,7 @@ COUNTED_FROM = 2.0
 """The z-score from which a column is counted."""
 
 
-@numpy_or_jit()
+@staged()
 def feature_pvalues(
     scores: Array, largest: Array, counts: Array, seen: Array, pvalue: Array, features: int
 ) -> Array:
@@ -28,11 +26,9 @@ def feature_pvalues(
         seen, pvalue: The splits that the test ranked, the observed one first, and its p-value.
         features: How many features there are.
     """
-    xp = namespace(scores, largest, seen, pvalue)
     by_largest = adjusted_pvalues(scores, largest, seen, TIE, 0 * pvalue)
-    tail = (scipy.special if xp is np else jax.scipy.special).ndtr
     mean_count = xp.where(seen, counts, 0)[1:].sum() / xp.maximum(seen.sum() - 1, 1)
-    bound = mean_count * tail(-xp.maximum(scores, COUNTED_FROM)) / tail(-COUNTED_FROM)
+    bound = mean_count * xp.ndtr(-xp.maximum(scores, COUNTED_FROM)) / xp.ndtr(-COUNTED_FROM)
     # No one feature reaches a score more often than the largest does, which helps small samples.
     bound = xp.minimum(xp.minimum(bound, features * by_largest), 1).astype(pvalue.dtype)
     return xp.maximum(xp.maximum(by_largest, bound), pvalue)

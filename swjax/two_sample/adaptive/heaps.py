@@ -5,8 +5,9 @@ Ranks hardly show them, and only the user's own digits can, so they are marked w
 
 import numpy as np
 
-from swjax.numerics import Array, namespace
-from swjax.sorting import tie_groups
+from swjax.core import xp
+from swjax.core.numerics import Array
+from swjax.core.sorting import tie_groups
 
 _DECADES, _SAMPLE_ROWS = 7, 2048
 # At float32's precision, so that traced data and a column's stored type change nothing.
@@ -18,7 +19,7 @@ def find_round_values(ordered: Array, count: Array) -> tuple[Array, Array]:
 
     A column's round values are the multiples of the power of ten that has most beyond chance.
     """
-    xp, size = namespace(ordered, count), min(ordered.shape[1], _SAMPLE_ROWS)
+    size = min(ordered.shape[1], _SAMPLE_ROWS)
     places = ((xp.arange(size) + 0.5) * xp.maximum(count / size, 1)).astype(np.int32)
     # Zero is a multiple of everything, so it shows no rounding.
     sizes = xp.where(places < count, abs(ordered[:, xp.minimum(places, count - 1)]), 0)
@@ -36,7 +37,7 @@ def find_round_values(ordered: Array, count: Array) -> tuple[Array, Array]:
 
 def count_repeats(ordered: Array, count: Array) -> tuple[Array, Array]:
     """For sorted columns, the log of how often each value occurs, and how many values each has."""
-    xp, (first, last) = namespace(ordered, count), tie_groups(ordered)
+    (first, last) = tie_groups(ordered)
     position = xp.arange(ordered.shape[1])
     distinct = ((first == position) & (position < count)).sum(axis=1)
     return xp.log((last - first + 1).astype(np.float32)), distinct

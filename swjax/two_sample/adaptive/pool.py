@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.labels import take
-from swjax.numerics import even_share, matmul, pad_to_multiple
+from swjax.core.numerics import even_share, pad_to_multiple
+from swjax.core.xp import gather, matmul
 from swjax.two_sample.adaptive.columns import Columns, Values
 
 # Views are fitted to a bounded number of rows and columns, which keeps the time linear in both.
@@ -46,10 +46,10 @@ class Standard(NamedTuple):
 
     def of(self, by_column: jax.Array) -> jax.Array:
         """Their entries. If no column is left out, they are in their own order."""
-        return by_column if len(by_column) == len(self.places) else take(by_column, self.places)
+        return by_column if len(by_column) == len(self.places) else gather(by_column, self.places)
 
     def among(self, places: jax.Array) -> "Standard":
-        return jax.tree.map(lambda array: take(array, places), self)
+        return jax.tree.map(lambda array: gather(array, places), self)
 
 
 class Pool(NamedTuple):
@@ -76,7 +76,7 @@ class Pool(NamedTuple):
         if len(z) > PAIRED_COLUMNS:
             related = jnp.sum(matmul(z, matmul(z.T, z)) * z, axis=1)
             paired = paired.among(jax.lax.top_k(related, PAIRED_COLUMNS)[1])
-            z = take(z, paired.places)
+            z = gather(z, paired.places)
         pool = cls(rows, columns, paired, paired)
         if len(z) <= CORE_COLUMNS:
             return pool

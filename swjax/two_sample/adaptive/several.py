@@ -1,20 +1,20 @@
 """The adaptive statistic for several groups: each against the rest, over shuffles of them all."""
 
-import math
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.labels import Labels, pack
-from swjax.numerics import matmul
-from swjax.permutation.draws import shuffle_groups
-from swjax.permutation.layout import Layout
+from swjax.core.edge import on_host
+from swjax.core.labels import Labels
+from swjax.core.numerics import Array, Index
+from swjax.core.xp import matmul
+from swjax.permutation.splits import Shuffles
 from swjax.permutation.statistic import Evaluation, Shuffled, SummedStatistic
-from swjax.randomness import Purpose, private_key
+from swjax.two_sample.adaptive.columns import Columns
 from swjax.two_sample.adaptive.evidence import PILOT, TIE, evidence_of_sums
 from swjax.two_sample.adaptive.mixture import NAMES
 from swjax.two_sample.adaptive.pool import in_chunks
@@ -26,12 +26,8 @@ _BETWEEN = 30
 
 
 class _State(NamedTuple):
-    """``layout`` and ``of_unit``, each unit's group, serve only to draw the splits."""
-
     rows: State
-    key: jax.Array
-    layout: Layout
-    of_unit: jax.Array
+    num_groups: jax.Array
 
 
 class _Totals(NamedTuple):
@@ -53,59 +49,52 @@ class AgainstTheRest(SummedStatistic):
     """In one view, any groups may differ, so their evidence multiplies. A piece is a group."""
 
     adaptive: Adaptive
-    batch: int = 0
-    clustered: bool = False
+    clustered: bool
     pilot = PILOT
 
-    def prepare(self, key: jax.Array, pooled: Shuffled, settings: Any) -> _State:
-        columns, layout, of_unit = settings
-        rows = self.adaptive.prepare(key, pooled, columns)
-        return _State(rows, private_key(key, Purpose.GROUPS), layout, of_unit)
+    def init(self, key: jax.Array, pooled: Shuffled, settings: tuple[Columns, jax.Array]) -> _State:
+        return _State(self.adaptive.init(key, pooled, settings[0]), settings[1])
 
-    def num_pieces(self, state: _State) -> jax.Array:
-        last = state.of_unit.max()
-        return jnp.where(last == 1, 1, last + 1)  # of two groups, either says it all
+    def num_pieces(self, state: _State, num_splits: int) -> Array:
+        count = on_host(state.num_groups)
+        return count - (count == 2)  # Of two groups, either says it all.
 
-    def empty_sums(self, state: _State, labels: Labels) -> tuple[jax.Array, _Totals]:
-        shuffled = shuffle_groups(state.key, state.layout, state.of_unit, labels.numbers)
+    def empty_sums(self, state: _State, shuffles: Shuffles) -> _Totals:
+        labels, _ = shuffles.against_the_rest(0, self.clustered)
         found = jax.eval_shape(self._against_the_rest, state.rows, labels)[0]
         zeros = partial(jnp.zeros, dtype=found.values.dtype)
-        return shuffled, _Totals(
+        return _Totals(
             logs=zeros((len(_CHANCES), len(NAMES), len(found.values))),
             weights=zeros((len(NAMES), 1)),
             between=zeros((len(state.rows.paired), len(labels.numbers))),
             found=jax.tree.map(jnp.zeros_like, found),
         )
 
-    def add(self, state: _State, labels: Labels, sums: Any, start: Any, stop: Any) -> Any:
-        (shuffled, totals), (stratum, _, units) = sums, state.layout.strata()
-        columns = _columns(state.rows)[:, : len(labels.real)]
+    def add(
+        self, state: _State, shuffles: Shuffles, sums: _Totals, start: Index, stop: Index
+    ) -> _Totals:
+        columns = _columns(state.rows)[:, : len(shuffles.observed)]
 
         def add_group(group: jax.Array, totals: _Totals) -> _Totals:
-            own = labels._replace(words=pack(shuffled == group))
-            n = own.in_x()[:, slice(None if self.clustered else 1)].sum(axis=0, dtype=np.int32)
-            own = own._replace(n=n, m=labels.real.sum() - n)
-            inside = jax.ops.segment_sum(1 * (state.of_unit == group), stratum, len(stratum))
-            share = (inside[stratum] / jnp.maximum(units, 1))[labels.unit] * labels.real
+            labels, share = shuffles.against_the_rest(group, self.clustered)
             share = share.astype(columns.dtype)
             rows = state.rows._replace(share=in_chunks(share))
-
-            found, evidence, weights = self._against_the_rest(rows, own)
-            gaps = matmul(columns, own.in_x() - share[:, None])
+            found, evidence, weights = self._against_the_rest(rows, labels)
+            gaps = matmul(columns, labels.in_x() - share[:, None])
             return _Totals(
                 logs=totals.logs + jnp.log1p(_CHANCES * (evidence / weights - 1)),
                 weights=weights,
-                between=totals.between + gaps**2 / jnp.maximum(n, 1),
+                between=totals.between + gaps**2 / jnp.maximum(labels.n, 1),
                 found=_join(totals.found, found),
             )
 
-        return shuffled, jax.lax.fori_loop(start, stop, add_group, totals)
+        return jax.lax.fori_loop(start, stop, add_group, sums)
 
-    def finish(self, state: _State, labels: Labels, sums: Any) -> Evaluation:
-        logs, weights, between, found = sums[1]
+    def finish(self, state: _State, shuffles: Shuffles, sums: _Totals) -> Evaluation:
+        logs, weights, between, found = sums
         # Small groups show little one by one, but may all differ in one column, as in an ANOVA.
         prior = state.rows.columns.weights.ravel()[state.rows.paired]
-        of_columns = _BETWEEN * matmul(prior, evidence_of_sums(between)) * (state.of_unit.max() > 1)
+        of_columns = _BETWEEN * matmul(prior, evidence_of_sums(between)) * (state.num_groups > 2)
         values = jax.nn.logsumexp(logs + jnp.log(weights), axis=(0, 1))
         values = jnp.logaddexp(values, jnp.log(of_columns))
         return found._replace(values=values, error=TIE * (0.1 + abs(values[0]) / 100))
@@ -116,20 +105,11 @@ class AgainstTheRest(SummedStatistic):
         """One group's statistic, and by name its weighted evidence and the weights."""
         adaptive = self.adaptive
         sums = adaptive.empty_sums(rows, labels)
-        sums = adaptive.add(rows, labels, sums, 0, adaptive.num_pieces(rows))
+        sums = adaptive.add(rows, labels, sums, 0, adaptive.num_pieces(rows, len(labels.numbers)))
         weighed = adaptive.weigh(rows, labels, sums)
         weights = weighed.weights[..., None]
         by_name = adaptive.by_name(weights * weighed.evidence), adaptive.by_name(weights) + 1e-9
         return adaptive.conclude(rows, sums, weighed), *by_name
-
-    def nanoseconds(self, size: int) -> float:
-        return math.inf  # one group at a time, however many there are
-
-    def pieces_in_call(self, size: int, num_splits: int, share: float) -> int:
-        return 1
-
-    def values_held(self, size: int) -> int:
-        return size // 4
 
 
 def _columns(rows: State) -> jax.Array:
@@ -146,6 +126,6 @@ def _join(total: Evaluation, found: Evaluation) -> Evaluation:
         by_name=jnp.maximum(old.by_name, new.by_name),
         by_column=jnp.maximum(old.by_column, new.by_column),
     )
-    both = jnp.stack([cast(jax.Array, part.maxima) for part in (total, found)])
-    maxima = both.max(axis=0).at[-1].set(both[:, -1].sum(axis=0))  # The last row is a count.
+    both = jnp.stack([cast(jax.Array, part.by_split) for part in (total, found)])
+    maxima = both.max(axis=0).at[:, -1].set(both[..., -1].sum(axis=0))  # The last is a count.
     return Evaluation(total.values, total.error, details, maxima)

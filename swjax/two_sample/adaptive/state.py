@@ -6,9 +6,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.numerics import even_share, pad_to_multiple
+from swjax.core.numerics import even_share, pad_to_multiple
+from swjax.core.sorting import normal_scores
+from swjax.core.xp import sort_with_order
 from swjax.permutation.statistic import Shuffled
-from swjax.sorting import normal_scores, sort_with_order
 from swjax.two_sample.adaptive.columns import Columns
 from swjax.two_sample.adaptive.crossovers import stratum_signs, stratum_sizes, within_strata
 from swjax.two_sample.adaptive.evidence import FOLDS
@@ -75,11 +76,11 @@ def arrange(
         within, sizes = within_strata(values.balanced, pooled), stratum_sizes(pooled)
         typical = jnp.abs(within).sum(axis=0) / jnp.maximum((within != 0).sum(axis=0), 1)
         shifts = _in_blocks(jnp.clip(within / (typical + 1e-6), -3, 3))
-        together = jnp.where(2 * FOLDS * sizes <= pooled.real.sum(), pooled.stratum, together)
+        together = jnp.where(2 * FOLDS * sizes <= pooled.mask.sum(), pooled.stratum, together)
     # The golden ratio spreads any run of numbers evenly over the folds.
     fold = (together.astype(np.uint32) * np.uint32(0x9E3779B9)) // np.uint32(2**32 // FOLDS)
 
-    mask = in_chunks(pooled.real)
+    mask = in_chunks(pooled.mask)
     features, within = jax.tree.map(lambda form: in_chunks(form[:, :dim].T), (values, within))
     rows = Rows(features, within, mask, jnp.arange(len(mask), dtype=np.int32))
     pool = Pool.of(rows, jax.tree.map(lambda array: array[:dim], columns))

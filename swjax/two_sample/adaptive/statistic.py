@@ -12,9 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.linalg import block_diag
 
+from swjax.core.labels import Labels
+from swjax.core.xp import matmul
 from swjax.inputs import Pair, width_class
-from swjax.labels import Labels
-from swjax.numerics import matmul
 from swjax.permutation.plan import Scheme
 from swjax.permutation.statistic import Evaluation, Shuffled, SummedStatistic
 from swjax.two_sample.adaptive import crossovers
@@ -42,9 +42,9 @@ from swjax.two_sample.adaptive.mixture import (
     names_of_views,
     weights_of_views,
 )
-from swjax.two_sample.adaptive.pool import CHUNK_ROWS, chunk_of, in_chunks
+from swjax.two_sample.adaptive.pool import chunk_of, in_chunks
 from swjax.two_sample.adaptive.shapes import SHARES, shapes
-from swjax.two_sample.adaptive.state import BLOCK_COLUMNS, State, arrange
+from swjax.two_sample.adaptive.state import State, arrange
 
 # (views, shapes) for a column. Its own shapes are followed by its shift's exceedance, and then by
 # its two crossovers.
@@ -91,12 +91,12 @@ class Adaptive(SummedStatistic):
     def slices_of_column(self) -> int:
         return SHARES.shape[1] + self.crossing * crossovers.SLICES
 
-    def prepare(self, key: jax.Array, pooled: Shuffled, columns: Columns) -> State:
+    def init(self, key: jax.Array, pooled: Shuffled, columns: Columns) -> State:
         return arrange(pooled, columns, self.widths[0], self.stratified, self.crossing)
 
-    def num_pieces(self, state: State) -> int:
-        """A piece is one chunk of rows, for the joint views or for one block of columns."""
-        return state.num_chunks * (1 + len(state.scores))
+    def num_pieces(self, state: State, num_splits: int) -> int:
+        """A piece is a chunk of rows in a block of columns. The first block has the joint views."""
+        return state.num_chunks * len(state.scores)
 
     def empty_sums(self, state: State, labels: Labels) -> _Totals:
         (blocks, columns, _), splits = state.scores.shape, len(labels.numbers)
@@ -121,9 +121,9 @@ class Adaptive(SummedStatistic):
         def add_chunks(sums: Sums, slices_of: Any, first_piece: Any) -> Sums:
             def add_chunk(chunk: Any, sums: Sums) -> Sums:
                 by_row = unit, state.mask, state.share, state.fold
-                own_unit, real, share, fold = chunk_of(by_row, chunk)
-                in_x = labels._replace(unit=own_unit, real=real).in_x()
-                return sums.plus(slices_of(chunk), label_columns(in_x, share, fold, real))
+                own_unit, mask, share, fold = chunk_of(by_row, chunk)
+                in_x = labels._replace(unit=own_unit, mask=mask).in_x()
+                return sums.plus(slices_of(chunk), label_columns(in_x, share, fold, mask))
 
             if isinstance(start, int) and chunks == 1:  # all at once, so no loop is needed
                 return add_chunk(np.int32(0), sums)
@@ -141,7 +141,7 @@ class Adaptive(SummedStatistic):
                     slices = jnp.concatenate([slices, crossed])
                 return slices.reshape(-1, size)
 
-            first_piece = (block + 1) * chunks
+            first_piece = block * chunks
             so_far = jax.tree.map(lambda a: jnp.where(start > first_piece, a, 0), totals.block)
             so_far = add_chunks(so_far, of_columns, first_piece)
             # A block that is not yet complete is pooled again when it is.
@@ -152,8 +152,7 @@ class Adaptive(SummedStatistic):
         sums = sums._replace(joint=add_chunks(sums.joint, state.slices, 0))
         if isinstance(start, int) and len(state.scores) == 1:
             return add_block(0, sums)
-        first_block = (start // chunks - 1) * (start >= chunks)
-        return jax.lax.fori_loop(first_block, (stop - 1) // chunks, add_block, sums)
+        return jax.lax.fori_loop(start // chunks, (stop - 1) // chunks + 1, add_block, sums)
 
     def finish(self, state: State, labels: Labels, sums: _Totals) -> Evaluation:
         weighed = self.weigh(state, labels, sums)
@@ -195,20 +194,8 @@ class Adaptive(SummedStatistic):
         by_column = jnp.sqrt(sums.observed.ravel())
         details = Details(by_name[:, 0], by_column, find_relations(state, weighed))
         of_features = jnp.sqrt(sums.largest.max(axis=0)[PILOT:]), sums.counts.sum(axis=0)[PILOT:]
-        maxima = jnp.stack([by_name.max(axis=0), *of_features])
+        maxima = jnp.stack([by_name.max(axis=0), *of_features], axis=1)
         return Evaluation(values, TIE * (1 + values[0] / 100), details, maxima)
-
-    def nanoseconds(self, size: int) -> float:
-        dim = self.widths[0]
-        joint = 1400 + 3 * min(dim, size) + min(dim**2 // 2, 1024)
-        return (size + 200) * (joint + self.slices_of_column * sum(self.widths)) / 30
-
-    def values_held(self, size: int) -> int:
-        return size // 64  # only the packed labels, and every batch has to repeat the pilot
-
-    def pieces_in_call(self, size: int, num_splits: int, share: float) -> int:
-        blocks = -(-sum(self.widths) // BLOCK_COLUMNS)
-        return max(1, int(share * -(-size // CHUNK_ROWS) * (1 + blocks)))
 
     def _gaps(self, state: State, labels: Labels, sums: Sums) -> Gaps:
         n, count = (size.astype(state.share.dtype) for size in (labels.n, state.mask.sum()))

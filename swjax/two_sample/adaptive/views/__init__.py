@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.labels import take
+from swjax.core.xp import gather
 from swjax.two_sample.adaptive.pool import Pool, Rows
 from swjax.two_sample.adaptive.views import (
     axes,
@@ -109,4 +109,4 @@ def _spread_out(blocks: list[Block], starts: np.ndarray, size: int, dtype: Any) 
     places = jnp.arange(size, dtype=np.int32) - np.array(firsts, np.int32)[:, None]
     inside = (places >= 0) & (places < lengths)
     offsets = np.cumsum(lengths, axis=0, dtype=np.int32) - lengths
-    return take(jnp.concatenate(priors), offsets + places * inside) * inside
+    return gather(jnp.concatenate(priors), offsets + places * inside) * inside

@@ -11,8 +11,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.devices import unbatched_on_cpu
-from swjax.numerics import matmul
+from swjax.core.devices import unbatched_on_cpu
+from swjax.core.xp import matmul
 from swjax.two_sample.adaptive.pool import Pool, Rows, by_chunks, mean_over
 from swjax.two_sample.adaptive.shapes import KINDS, SHARES, shapes
 from swjax.two_sample.adaptive.views.family import Block, Family, View
@@ -114,15 +114,19 @@ def _principal_axes(centred: jax.Array) -> tuple[jax.Array, jax.Array]:
     moments = matmul(centred, centred.T) if tall else matmul(centred.T, centred)
     variances, vectors = unbatched_on_cpu(partial(jnp.linalg.eigh, symmetrize_input=False))(moments)
     variances, vectors = variances[::-1], vectors.T[::-1]
-    real = variances > _NOISE_VARIANCE * variances[0] + 1e-20
-    variances, vectors = jnp.where(real, variances, 0), jnp.where(real[:, None], vectors, 0)
+    mask = variances > _NOISE_VARIANCE * variances[0] + 1e-20
+    variances, vectors = jnp.where(mask, variances, 0), jnp.where(mask[:, None], vectors, 0)
     if tall:
         return variances, vectors
     return variances, matmul(vectors * jax.lax.rsqrt(variances + 1e-30)[:, None], centred.T)
 
 
 FAMILY = Family(
-    {f"{system} {view}": View("location", change="dense") for system in SYSTEMS for view in _LOCATIONS}
+    {
+        f"{system} {view}": View("location", change="dense")
+        for system in SYSTEMS
+        for view in _LOCATIONS
+    }
     | {f"{system} {view}": View("spread") for system in SYSTEMS for view in _RADII}
     | {f"radius {kind}": View("spread") for kind in KINDS[1:]}
     | {"main axis shift": View("main axis"), "main axis spread": View("covariance")},

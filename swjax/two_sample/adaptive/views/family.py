@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from swjax.labels import take
-from swjax.numerics import Array, matmul
+from swjax.core.numerics import Array
+from swjax.core.xp import gather, matmul
 from swjax.two_sample.adaptive.pool import Pool, Rows
 
 
@@ -66,7 +66,7 @@ def strongest(scores: jax.Array, count: int) -> tuple[jax.Array, jax.Array]:
 
 def at(matrix: jax.Array, places: Array) -> jax.Array:
     """Its entries at (2, count) places."""
-    return take(matrix.ravel(), places[0] * matrix.shape[1] + places[1])
+    return gather(matrix.ravel(), places[0] * matrix.shape[1] + places[1])
 
 
 def salience_of(left: jax.Array, right: jax.Array) -> jax.Array:

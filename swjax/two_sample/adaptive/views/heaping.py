@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from swjax.labels import take
+from swjax.core.xp import gather
 from swjax.two_sample.adaptive.pool import Pool, Rows, mean_over
 from swjax.two_sample.adaptive.views.family import Block, Family, View, odds_of
 
@@ -27,7 +27,7 @@ def fit(pool: Pool) -> tuple[jax.Array, list[Block]]:
 
 def slices(places: jax.Array, rows: Rows, ranked: jax.Array) -> list[jax.Array]:
     forms = zip((rows.values.is_round, rows.values.repeats), places, strict=True)
-    return [take(form, own).astype(ranked.dtype) for form, own in forms]
+    return [gather(form, own).astype(ranked.dtype) for form, own in forms]
 
 
 _VIEWS = {

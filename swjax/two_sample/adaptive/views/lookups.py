@@ -10,8 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.labels import take
-from swjax.sorting import unsort
+from swjax.core.xp import gather, unsort
 from swjax.two_sample.adaptive.pool import Pool, Rows
 from swjax.two_sample.adaptive.views.family import Block, Family, View
 
@@ -31,7 +30,7 @@ def fit(pool: Pool) -> tuple[Lookups, list[Block]]:
     z = pool.core.of(rows.values.scores)
     # The last order is the shuffled one, in which no column says anything of another.
     orders = jnp.concatenate([_order_of(z, rows.mask), rows.number[None]])
-    steps = abs(jnp.diff(take(z.T, orders), axis=1)) * rows.mask[1:, None]
+    steps = abs(jnp.diff(gather(z.T, orders), axis=1)) * rows.mask[1:, None]
     steps = steps.sum(axis=1) + 2
     # The second term takes off what chance could give.
     fixed = jnp.log(steps[-1] / steps[:-1]) - 3 * jax.lax.rsqrt(steps[-1])
@@ -41,8 +40,8 @@ def fit(pool: Pool) -> tuple[Lookups, list[Block]]:
         fixed *= varies | varies[:, None]
     strength = fixed.max(axis=0) * pool.of_columns(pool.core).weights
     strength, targets = jax.lax.top_k(strength, min(len(z), _LOOKUPS))
-    keys = take(fixed.argmax(axis=0), targets).astype(np.int32)
-    columns = take(places, jnp.stack([targets, keys]))
+    keys = gather(fixed.argmax(axis=0), targets).astype(np.int32)
+    columns = gather(places, jnp.stack([targets, keys]))
     return Lookups(*columns), [
         Block({"lookups": strength}, columns),
         Block({"loose lookups": strength}, columns),
@@ -51,7 +50,7 @@ def fit(pool: Pool) -> tuple[Lookups, list[Block]]:
 
 def lines(lookups: Lookups, rows: Rows) -> jax.Array:
     """Each row's mean step from its neighbours, and its smallest."""
-    targets, keys = (take(rows.values.scores, places) for places in lookups)
+    targets, keys = (gather(rows.values.scores, places) for places in lookups)
     order = _order_of(keys, rows.mask)
     targets = jnp.take_along_axis(targets, order, axis=1, mode="promise_in_bounds")
     count = rows.mask.sum(dtype=np.int32)

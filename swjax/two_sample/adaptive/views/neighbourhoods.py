@@ -6,9 +6,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.labels import take
-from swjax.numerics import matmul
-from swjax.sorting import sort_values
+from swjax.core.sorting import sort_values
+from swjax.core.xp import gather, matmul
 from swjax.two_sample.adaptive.pool import Pool, Rows
 from swjax.two_sample.adaptive.views.family import Block, Family, View, odds_of
 
@@ -30,7 +29,7 @@ class Bumps(NamedTuple):
 def fit(pool: Pool) -> tuple[Bumps, list[Block]]:
     rows = pool.rows.first(_REFERENCE_ROWS)
     points, count = rows.values.balanced, rows.mask.sum(dtype=np.int32)
-    anchors = take(points.T, jax.lax.rem(np.arange(_ANCHORS, dtype=np.int32), count))
+    anchors = gather(points.T, jax.lax.rem(np.arange(_ANCHORS, dtype=np.int32), count))
     nearest = sort_values(jnp.where(rows.mask, _squared_distances(anchors, points), jnp.inf))
     clumps, edges, clump_prior = _clumps(nearest, count)
 
@@ -41,7 +40,7 @@ def fit(pool: Pool) -> tuple[Bumps, list[Block]]:
     ranks = jnp.concatenate([jnp.stack([held // 4, held]), jnp.stack([edges, edges + 1])], axis=1)
     chosen = jnp.concatenate([around, clumps])
     places = chosen * nearest.shape[1] + jnp.minimum(ranks, count - 1)
-    centres, (inner, outer) = take(anchors, chosen), take(nearest.ravel(), places)[..., None]
+    centres, (inner, outer) = gather(anchors, chosen), gather(nearest.ravel(), places)[..., None]
     # Rows that tie with the inner radius must stay inside it, whatever their rounding.
     slack = 0.01 * outer + 2e-5 * jnp.sum(centres**2, axis=1, keepdims=True) + 1e-12
 
@@ -72,7 +71,7 @@ def _clumps(nearest: jax.Array, count: jax.Array) -> tuple[jax.Array, jax.Array,
     gaps = jnp.diff(jnp.log(nearest + 0.01 * nearest[:, -1:] + 1e-9)) * distinct
     gaps /= gaps.sum(axis=0) / distinct.sum() + 1e-3
     widest, clumps = jax.lax.top_k(gaps.max(axis=1), _CLUMPS)
-    edges = take(gaps.argmax(axis=1), clumps).astype(np.int32) + _FEWEST_IN_CLUMP - 1
+    edges = gather(gaps.argmax(axis=1), clumps).astype(np.int32) + _FEWEST_IN_CLUMP - 1
     return clumps, edges, odds_of(2.5 * widest, 30 * gaps.size) / gaps.size
 
 

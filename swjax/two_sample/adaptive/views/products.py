@@ -6,8 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.labels import take
-from swjax.numerics import matmul
+from swjax.core.xp import gather, matmul
 from swjax.two_sample.adaptive.pool import Pool, Rows, Standard, standardise
 from swjax.two_sample.adaptive.shapes import shapes
 from swjax.two_sample.adaptive.views.family import (
@@ -60,27 +59,28 @@ def fit(pool: Pool) -> tuple[Products, list[Block]]:
 
     z, both = smooth[:dim], np.array(np.triu_indices(dim, min(dim - 1, 1)), np.int32)
     first, second = both
-    apart = (take(weights, first) > 0) & (take(weights, second) > 0)
+    apart = (gather(weights, first) > 0) & (gather(weights, second) > 0)
     even = at(weights, both)[:, None] * pool.of_columns(pool.core).weights
     even *= apart & (second[:, None] < np.arange(dim))
-    odds = odds_of(salience_of(take(z, first) * take(z, second), z), 30 * count_of(even))
+    odds = odds_of(salience_of(gather(z, first) * gather(z, second), z), 30 * count_of(even))
     of_triples, (pair, third) = strongest(even * odds, _TRIPLES)
-    triples = jnp.concatenate([take(jnp.asarray(both.T), pair).T, third[None]])
+    triples = jnp.concatenate([gather(jnp.asarray(both.T), pair).T, third[None]])
 
     return Products(pool.paired, pairs, correlations, pool.core, centres, patterns, triples), [
         *of_pairs,
         Block(
-            {"patterns": of_patterns}, take(pool.core.places, jax.lax.rem(patterns, np.int32(dim)))
+            {"patterns": of_patterns},
+            gather(pool.core.places, jax.lax.rem(patterns, np.int32(dim))),
         ),
-        Block({"triples": of_triples}, take(pool.core.places, triples)),
+        Block({"triples": of_triples}, gather(pool.core.places, triples)),
     ]
 
 
 def slices(products: Products, rows: Rows, ranked: jax.Array) -> list[jax.Array]:
     z, rho = _clipped(products.paired, rows), products.correlations
     smooth = _smooth_shapes(products.core, rows) - products.centres
-    a, b = (take(z, own) for own in products.pairs)
-    c, d, e, f, g = (take(smooth, own) for own in (*products.patterns, *products.triples))
+    a, b = (gather(z, own) for own in products.pairs)
+    c, d, e, f, g = (gather(smooth, own) for own in (*products.patterns, *products.triples))
     # The first is the score for the correlation of a bivariate normal law.
     return [(a - rho * b) * (b - rho * a), c * d, e * f * g]
 
@@ -109,7 +109,7 @@ def _choose_pairs(pool: Pool) -> tuple[jax.Array, jax.Array, list[Block]]:
     priors = of_any, {"related pairs": of_related}, {"gap pairs": of_gaps}
     correlations = jnp.pad(at(rho, related), (len(even), len(of_gaps)))[:, None]
     blocks = [
-        Block(own, take(pool.paired.places, places))
+        Block(own, gather(pool.paired.places, places))
         for own, places in zip(priors, chosen, strict=True)
     ]
     return jnp.concatenate(chosen, axis=1), correlations, blocks

@@ -10,9 +10,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.devices import unbatched_on_cpu
-from swjax.labels import take
-from swjax.numerics import matmul
+from swjax.core.devices import unbatched_on_cpu
+from swjax.core.xp import gather, matmul
 from swjax.two_sample.adaptive.pool import Pool, Rows, Standard, by_chunks, mean_over, standardise
 from swjax.two_sample.adaptive.views.family import (
     Block,
@@ -95,7 +94,7 @@ def fit(pool: Pool) -> tuple[Residuals, list[Block]]:
     odds = odds_of(at(salience, subgroups), 30 * count_of(even))
     even = at(even, subgroups)
 
-    each, groups = places[None], take(places, jax.lax.rem(subgroups, np.int32(dim)))
+    each, groups = places[None], gather(places, jax.lax.rem(subgroups, np.int32(dim)))
     return Residuals(models, best, cuts, subgroups), [
         Block({"residuals": columns.weights * (strength > 0), "strong residuals": strength}, each),
         Block({"looseness": strength}, each),
@@ -119,7 +118,7 @@ def slices(residuals: Residuals, rows: Rows, ranked: jax.Array) -> list[jax.Arra
     (signed, sizes), (target, band) = jnp.split(ranked, 2), residuals.subgroups
     bands = _bands(residuals.models.core.of(rows.values.scores))
     outliers = (0.5 + 4 * (sizes - residuals.cuts)).clip(0, 1)
-    return [ranked, outliers, take(signed, target) * take(bands, band)]
+    return [ranked, outliers, gather(signed, target) * gather(bands, band)]
 
 
 def _fit_models(pool: Pool) -> tuple[Models, jax.Array]:

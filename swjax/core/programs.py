@@ -8,8 +8,6 @@ import jax
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal
 
-from swjax.tracing import is_traced
-
 
 def inner_programs(equation: JaxprEqn) -> list[Jaxpr | ClosedJaxpr]:
     """The bodies of a loop, the branches of a condition, or the function that a ``jit`` calls."""
@@ -32,11 +30,12 @@ def fingerprint(program: Jaxpr | ClosedJaxpr) -> Hashable:
     """
     digest = hashlib.sha256(str(program).encode())
     for value in _built_in_values(program):
-        if is_traced(value):
-            return object()  # The program belongs to one call of the caller's, and equals no other.
         if isinstance(value, jax.Array) and not isinstance(value.dtype, np.dtype):
             value = jax.random.key_data(value)
-        digest.update(np.asarray(value).tobytes())
+        try:
+            digest.update(np.asarray(value).tobytes())
+        except jax.errors.TracerArrayConversionError:
+            return object()  # The program belongs to one call of the caller's, and equals no other.
     return digest.hexdigest()
 
 

@@ -6,17 +6,13 @@ from functools import partial
 from typing import Any, TypeAlias
 
 import jax
-import jax.numpy as jnp
-import numpy as np
-from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
-
-from swjax.numerics import is_traced
+from jax.sharding import AbstractMesh, Mesh, PartitionSpec
 
 Devices: TypeAlias = Mesh | AbstractMesh
 
 
 def runs_on_cpu() -> bool:
-    """Whether a plain call goes to a CPU."""
+    """Whether an eager call goes to a CPU."""
     device = jax.config.jax_default_device or jax.local_devices()[0]  # type: ignore[attr-defined]
     return getattr(device, "platform", device) == "cpu"
 
@@ -51,24 +47,6 @@ def entered(mesh: Devices | None) -> AbstractContextManager:
     if not isinstance(mesh, Mesh):
         return nullcontext()
     return jax.sharding.use_abstract_mesh(mesh.abstract_mesh)
-
-
-def replicate(mesh: Devices | None, tree: Any) -> Any:
-    """Copy concrete arrays to every device. On several hosts, each must hold the same values."""
-    if not isinstance(mesh, Mesh):
-        return tree
-
-    def copy(leaf: Any) -> Any:
-        if is_traced(leaf) or not getattr(leaf, "is_fully_addressable", True):
-            return leaf
-        if isinstance(leaf, jax.Array) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
-            bits = copy(jax.random.key_data(leaf))
-            return jax.random.wrap_key_data(bits, impl=jax.random.key_impl(leaf))
-        # Unlike a transfer between devices, this checks that the hosts agree.
-        on_host = np.asarray(leaf, jnp.result_type(leaf))
-        return jax.device_put(on_host, NamedSharding(mesh, PartitionSpec()))
-
-    return jax.tree.map(copy, tree)
 
 
 def map_over_devices(

@@ -6,8 +6,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.compilation import compiled
-from swjax.devices import unbatched_on_cpu
+from swjax.core import xp
+from swjax.core.compilation import compiled
+from swjax.core.devices import unbatched_on_cpu
+from swjax.core.edge import nan_unless, public, require
+from swjax.core.numerics import default_float
+from swjax.core.randomness import Purpose, private_key, random_normal
+from swjax.core.xp import matmul
 from swjax.inputs import (
     MOST_VALUES,
     Data,
@@ -16,16 +21,13 @@ from swjax.inputs import (
     check_key,
     check_size,
     read_samples,
-    require,
     require_finite,
 )
-from swjax.numerics import default_float, is_traced, matmul, standard_promotion
-from swjax.randomness import Purpose, private_key, random_normal
 
 MOST_DIRECTIONS = 10**6
 
 
-@standard_promotion
+@public
 def uniform_directions(key: jax.Array, num: int, dim: int) -> jax.Array:
     """Draw ``num`` independent directions, uniform on the unit sphere, as (num, dim) rows.
 
@@ -39,7 +41,7 @@ def uniform_directions(key: jax.Array, num: int, dim: int) -> jax.Array:
     return _uniform(check_key(key), *_check_shape(num, dim))
 
 
-@standard_promotion
+@public
 def orthogonal_directions(key: jax.Array, num: int, dim: int) -> jax.Array:
     """Draw ``num`` directions as stacked random orthonormal frames, as (num, dim) rows.
 
@@ -55,7 +57,7 @@ def orthogonal_directions(key: jax.Array, num: int, dim: int) -> jax.Array:
     return _orthogonal(check_key(key), *_check_shape(num, dim))
 
 
-@standard_promotion
+@public
 def project(x: Data, directions: Data) -> jax.Array:
     """Project the (n, d) rows of ``x`` on (num, d) directions, giving (num, n) values.
 
@@ -65,8 +67,7 @@ def project(x: Data, directions: Data) -> jax.Array:
         [[4.0, 2.0]]
     """
     (sample,) = read_samples({"x": x})
-    if not is_traced(sample.high):
-        require_finite("x", sample)
+    require_finite("x", sample)
     directions = check_directions(directions, sample.high.shape[1], sample.names)
     check_size("The projections", len(directions), len(sample.high))
     return _project((sample.high + sample.low).astype(default_float()), directions)
@@ -84,11 +85,9 @@ def check_directions(directions: Data, dim: int, names: tuple | None) -> Any:
             f"not {sample.high.shape}."
         )
     rows = _by_name(sample, names)
-    if is_traced(rows):
-        return rows * jnp.where(jnp.isfinite(rows).all() & rows.any(), 1, jnp.nan)
     require_finite("directions", sample)
-    require(rows.any(), "directions are all zero, so every sample would look the same.")
-    return rows
+    valid = require(rows.any(), "directions are all zero, so every sample would look the same.")
+    return nan_unless(valid & xp.isfinite(rows).all(), rows)
 
 
 def directions_at(source: jax.Array, numbers: jax.Array, dim: int) -> jax.Array:

@@ -11,8 +11,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.compilation import compiled
-from swjax.numerics import default_float, pad_to_multiple
+from swjax.core.compilation import compiled
+from swjax.core.numerics import default_float, pad_to_multiple
 
 # Users derive their data's keys from the key that they pass us, with counters of 0 and up.
 _PRIVATE = np.uint32(0x73776A78)

@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from swjax.numerics import times_power_of_two
+from swjax.core.powers import times_power_of_two
 
 EXPONENTS = np.arange(-120, 245, dtype=np.int32)
 

@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 
-from tests import devices_worker
+from tests.core import devices_worker
 
 
 @pytest.fixture(scope="module")

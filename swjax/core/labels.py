@@ -6,8 +6,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.compilation import compiled
-from swjax.numerics import namespace
+from swjax.core import xp
+from swjax.core.compilation import compiled
+from swjax.core.xp import gather
 
 WORD = 32
 
@@ -18,26 +19,30 @@ class Labels(NamedTuple):
     Attributes:
         words: (words, splits) uint32, with the bits of x's units set.
         unit: (N,) the unit whose label each row takes.
-        real: (N,) False for padding, which is in neither sample.
+        mask: (N,) False for padding, which is in neither sample.
         n, m: The rows in x and in y: (splits,), or (1,) if all splits agree.
         numbers: (splits,) each split's place in the sequence; 0 is the observed one.
     """
 
     words: jax.Array
     unit: jax.Array
-    real: jax.Array
+    mask: jax.Array
     n: jax.Array
     m: jax.Array
     numbers: jax.Array
 
     def in_x(self) -> jax.Array:
         """(N, splits) booleans."""
-        return (_bit(self.words, self.unit.astype(np.uint32)) != 0) & self.real[:, None]
+        return (_bit(self.words, self.unit.astype(np.uint32)) != 0) & self.mask[:, None]
+
+    def counts(self) -> tuple[jax.Array, jax.Array]:
+        """(N, splits) how often each row is in x, and in y."""
+        in_x = self.in_x()
+        return in_x, self.mask[:, None] & ~in_x
 
     def weights(self, dtype: Any) -> tuple[jax.Array, jax.Array]:
         """(N, splits) weights of the two empirical measures."""
-        in_x = self.in_x()
-        in_y = self.real[:, None] & ~in_x
+        in_x, in_y = self.counts()
         return in_x / self.n.astype(dtype), in_y / self.m.astype(dtype)
 
     def in_order(self, order: jax.Array, length: int) -> jax.Array:
@@ -45,7 +50,7 @@ class Labels(NamedTuple):
 
         Returns (slices, length, splits) words. The bits of padding are arbitrary.
         """
-        units = take(self.unit, order).astype(np.uint32)
+        units = gather(self.unit, order).astype(np.uint32)
         units = jnp.pad(units, ((0, 0), (0, length * WORD - order.shape[1])))
         # The barriers keep this one vectorised pass; fused with its neighbours it is far slower.
         source, units = jax.lax.optimization_barrier((self.words, units.reshape(-1, length, WORD)))
@@ -62,7 +67,7 @@ def num_words(num_bits: Any) -> Any:
 def pack(in_x: Any) -> Any:
     """(N, splits) booleans as words, for N a multiple of 32."""
     bits = in_x.reshape(-1, WORD, in_x.shape[1]).astype(np.uint32)
-    place = namespace(in_x).arange(WORD, dtype=np.uint32)[:, None]
+    place = xp.arange(WORD, dtype=np.uint32)[:, None]
     return (bits << place).sum(axis=1, dtype=np.uint32)
 
 
@@ -70,18 +75,8 @@ def count_ones(words: jax.Array) -> jax.Array:
     return jax.lax.population_count(words).astype(np.int32)
 
 
-def take(table: Any, index: Any) -> Any:
-    """``table[index]`` for an index known to be in range, without NumPy's wrapping and checks."""
-    if isinstance(table, np.ndarray) and isinstance(index, np.ndarray):
-        return table[index]
-    kept = tuple(range(index.ndim, index.ndim + table.ndim - 1))
-    numbers = jax.lax.GatherDimensionNumbers(kept, (0,), (0,))
-    sizes = (1, *table.shape[1:])
-    return jax.lax.gather(table, index[..., None], numbers, sizes, mode="promise_in_bounds")
-
-
 def _bit(words: jax.Array, unit: jax.Array) -> jax.Array:
-    return (take(words, unit >> 5) >> (unit & 31)[..., None]) & 1
+    return (gather(words, unit >> 5) >> (unit & 31)[..., None]) & 1
 
 
 @compiled()  # XLA inlines it, and JAX traces it once and not 32 times

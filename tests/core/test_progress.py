@@ -3,7 +3,7 @@ from unittest import mock
 import pytest
 import tqdm.notebook
 
-from swjax import progress
+from swjax.core import progress
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 from jax.extend.core import ClosedJaxpr
 
-from swjax.programs import inner_programs
+from swjax.core.programs import inner_programs
 
 _LAPACK = {value.name for name, value in vars(jax.lax.linalg).items() if name.endswith("_p")}
 

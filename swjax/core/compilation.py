@@ -8,15 +8,17 @@ from, so each signature gets a function of its own, and the least recently used 
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
 from functools import wraps
 from inspect import signature
-from typing import Any, TypeVar
+from typing import Any, Generic, ParamSpec, TypeVar
 
 import jax
 
-from swjax.programs import count_operations
-from swjax.tracing import is_plain, is_traced
+from swjax.core.programs import count_operations
+from swjax.core.tracing import Mode, in_mode, is_eager, is_recording, is_traced
 
+Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 _OPERATIONS_IN_ANY_PROGRAM = 200  # what even the smallest one weighs
@@ -61,7 +63,8 @@ def compiled(
 
     Args:
         static: The names of the arguments that select the code.
-        options: For the compiler. Only an outermost call can take them.
+        options: For the compiler. They apply to eager calls, since only an outermost ``jit``
+            can take them.
     """
 
     def decorate(function: Callable[..., Result]) -> Callable[..., Result]:
@@ -73,13 +76,14 @@ def compiled(
             settings = tuple(named.pop(name, None) for name in static)
             leaves, tree = jax.tree_util.tree_flatten(named)
             types = [(getattr(leaf, "shape", ()), getattr(leaf, "dtype", None)) for leaf in leaves]
-            store = _traces if is_traced(leaves) and not is_plain() else programs
-            key = function, settings, tree, *types
+            store = _traces if is_traced(leaves) and is_recording() else programs
+            chosen = dict(options or {}) if options and is_eager() and not is_traced(leaves) else {}
+            key = function, settings, tree, bool(chosen), *types
             if (jitted := store.get(key)) is not None:
                 return jitted(*args, **kwargs)
 
-            twin = wraps(function)(lambda *args, **kwargs: function(*args, **kwargs))
-            jitted = jax.jit(twin, static_argnames=static, compiler_options=dict(options or {}))
+            twin = in_mode(Mode.PROGRAM)(function)
+            jitted = jax.jit(twin, static_argnames=static, compiler_options=chosen)
             result, weight = jitted(*args, **kwargs), 1
             if store is programs:  # JAX has kept the trace, so this does not trace again
                 traced = jitted.trace(*args, **kwargs)
@@ -90,3 +94,36 @@ def compiled(
         return call
 
     return decorate
+
+
+def staged(*static: str) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
+    """For a function of ``xp``: concrete arguments run it now, and traced ones as one program."""
+
+    def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+        jitted = compiled(*static)(function)
+
+        @wraps(function)
+        def either(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+            return (jitted if is_traced(args, kwargs) else function)(*args, **kwargs)
+
+        return either
+
+    return decorate
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Bound(Generic[Result]):
+    """A partial function that is a pytree. Unlike a closure, it finds its compiled code again."""
+
+    arrays: tuple
+    function: Callable[..., Result] = field(metadata={"static": True})
+    settings: tuple[tuple[str, Hashable], ...] = field(metadata={"static": True})
+
+    def __call__(self, *more: object) -> Result:
+        return self.function(*self.arrays, *more, **dict(self.settings))
+
+
+def bind(function: Callable[..., Result], *arrays: object, **settings: Hashable) -> Bound[Result]:
+    """The function with its first arguments, which may be traced, and its static keywords."""
+    return Bound(arrays, function, tuple(settings.items()))

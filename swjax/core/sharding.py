@@ -19,8 +19,9 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 from jax.sharding import AbstractMesh, AxisType, Mesh, NamedSharding, PartitionSpec
 
-from swjax.nesting import arrays_in, map_arrays
-from swjax.tracing import is_plain
+from swjax.core.devices import Devices
+from swjax.core.nesting import map_arrays
+from swjax.core.tracing import is_eager, is_recording, is_traced
 
 _NO_MESH = Mesh(np.empty((), object), ())
 # One public function may call another, and arrays must not be cast twice.
@@ -36,9 +37,8 @@ class _Casts(NamedTuple):
     outer_mesh: AbstractMesh
 
 
-def call_unsharded(function: Callable, args: tuple, kwargs: dict[str, Any]) -> Any:
-    """``function(*args, **kwargs)``, whatever mesh is in force or the arguments lie on."""
-    arrays = arrays_in((args, kwargs))
+def call_unsharded(function: Callable, args: tuple, kwargs: dict, arrays: list[jax.Array]) -> Any:
+    """``function(*args, **kwargs)``, whatever mesh is in force or its ``arrays`` lie on."""
     meshes = jax.sharding.get_abstract_mesh(), *map(_mesh_of, arrays)
     mesh = next((own for own in meshes if not own.empty), None)
     if mesh is None or _is_inside.get():
@@ -46,7 +46,7 @@ def call_unsharded(function: Callable, args: tuple, kwargs: dict[str, Any]) -> A
     # A user's function may close over arrays that lie on the mesh, or that vary by device.
     has_functions = any(map(_is_function, (*args, *kwargs.values())))
 
-    if is_plain(arrays):
+    if is_eager():
         # The data are read on the host, and the call chooses its own devices.
         args, kwargs = map_arrays(to_host, (args, kwargs))
         with nullcontext() if has_functions and kwargs.get("mesh") is None else no_mesh():
@@ -60,7 +60,7 @@ def call_unsharded(function: Callable, args: tuple, kwargs: dict[str, Any]) -> A
 
 
 def no_mesh() -> AbstractContextManager:
-    """A context for a plain call, in which no mesh is in force."""
+    """A context for an eager call, in which no mesh is in force."""
     # `set_mesh` acts when it is made, and refuses to be made under `vmap` or `grad`.
     with jax.core.eval_context():
         return jax.set_mesh(_NO_MESH)
@@ -73,6 +73,24 @@ def to_host(array: jax.Array) -> Any:
     words: Any = np.asarray(jax.random.key_data(array))
     with no_mesh():
         return jax.random.wrap_key_data(words, impl=jax.random.key_impl(array))
+
+
+def replicate(mesh: Devices | None, tree: Any) -> Any:
+    """Copy concrete arrays to every device. On several hosts, each must hold the same values."""
+    if not isinstance(mesh, Mesh):
+        return tree
+
+    def copy(leaf: Any) -> Any:
+        if is_traced(leaf) or not getattr(leaf, "is_fully_addressable", True):
+            return leaf
+        if isinstance(leaf, jax.Array) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
+            bits = copy(jax.random.key_data(leaf))
+            return jax.random.wrap_key_data(bits, impl=jax.random.key_impl(leaf))
+        # Unlike a transfer between devices, this checks that the hosts agree.
+        on_host = np.asarray(leaf, jnp.result_type(leaf))
+        return jax.device_put(on_host, NamedSharding(mesh, PartitionSpec()))
+
+    return jax.tree.map(copy, tree)
 
 
 def as_recorded(array: jax.Array, recorded: Any) -> jax.Array:
@@ -131,7 +149,7 @@ def _to_automatic(mesh: AbstractMesh) -> _Casts:
     automatic = mesh.update_axis_types(dict.fromkeys(mesh.explicit_axes, AxisType.Auto))
 
     def whole(target: AbstractMesh, array: jax.Array) -> jax.Array:
-        if _mesh_of(array).empty and is_plain():  # only `jit` can bring it onto the mesh
+        if _mesh_of(array).empty and not is_recording():  # only `jit` can bring it onto the mesh
             return array
         sharding = NamedSharding(target, PartitionSpec())
         if mesh.explicit_axes:

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import swjax
-from swjax import compilation
+from swjax.core import compilation
 from tests.references import compilations
 
 

@@ -1,4 +1,4 @@
-"""The progress bar of a long plain call."""
+"""The progress bar of a long eager call."""
 
 from contextlib import closing
 from time import monotonic

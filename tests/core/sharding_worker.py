@@ -13,7 +13,7 @@ from jax import P
 from jax.sharding import AxisType
 
 import swjax
-from swjax.wasserstein import distances
+from swjax.wasserstein import measures
 from tests.test_package import CALLS
 
 EXPLICIT, AUTOMATIC = (
@@ -117,14 +117,14 @@ def test_one_public_function_may_call_another_in_shard_map():
 
 
 def test_float64_stays_off_the_mesh(monkeypatch):
-    places, real = [], distances.sliced_distance
+    places, real = [], measures.sliced_distance
 
     def spy(*arguments):
         found = real(*arguments)
         places.append((found.dtype, len(found.devices())))
         return found
 
-    monkeypatch.setattr(distances, "sliced_distance", spy)
+    monkeypatch.setattr(measures, "sliced_distance", spy)
     x = np.r_[np.zeros(6), 1.7e9 + np.arange(4)]
     with jax.set_mesh(EXPLICIT):
         assert distance(jax.random.key(0), x, x + 20) == pytest.approx(20)

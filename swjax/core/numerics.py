@@ -1,0 +1,46 @@
+"""The types of arrays, and arithmetic on their shapes and bits."""
+
+from typing import Any, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+Array: TypeAlias = np.ndarray | jax.Array
+"""Before and after a program, concrete arrays are NumPy's and traced ones are JAX's."""
+Index: TypeAlias = int | Array
+Tree: TypeAlias = Any
+"""A pytree of arrays, whose structure only its maker knows."""
+
+
+def default_float() -> np.dtype:
+    """The type that swjax computes in: float32, or float64 in JAX's x64 mode."""
+    return jax.dtypes.canonicalize_dtype(np.float64)
+
+
+def float_bits(values: Any) -> Any:
+    """The bits of floats, as signed integers of the same width."""
+    return values.view(np.dtype(f"int{8 * values.dtype.itemsize}"))
+
+
+def pad_to_multiple(array: Any, multiple: int, axis: int, mode: str = "constant") -> jax.Array:
+    widths = [(0, 0)] * array.ndim
+    widths[axis] = (0, -array.shape[axis] % multiple)
+    return jnp.pad(array, widths, mode=mode)
+
+
+def even_share(count: int, most: int) -> int:
+    """The size of the fewest equal blocks of at most ``most`` that hold ``count`` items."""
+    return -(-count // -(-count // max(most, 1)))
+
+
+def multiply_divmod(a: jax.Array, b: jax.Array, divisor: Any) -> tuple[jax.Array, jax.Array]:
+    """``divmod(a * b, divisor)`` in int32, for a quotient and a divisor of up to 2**25.
+
+    The product may overflow. What a rounded quotient leaves is small, so it survives the wrap.
+    """
+    a32, b32, divisor32 = (jnp.asarray(value, np.float32) for value in (a, b, divisor))
+    guess = (a32 * b32 / divisor32).astype(np.int32) - 16
+    rest = a * b - guess * divisor
+    more = jax.lax.div(*jnp.broadcast_arrays(rest, divisor))
+    return guess + more, rest - more * divisor

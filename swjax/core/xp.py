@@ -1,0 +1,182 @@
+"""One array namespace for the steps before and after a program, so that each is written once.
+
+``xp.where`` and every other NumPy name run in JAX if an argument is traced. Otherwise they run now
+in NumPy, which has float64 and compiles nothing, and so keeps a first eager call short. The
+functions below are those that the two libraries spell differently.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeAlias, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.special
+from jax.typing import ArrayLike, DTypeLike
+
+from swjax.core.numerics import Array, default_float, float_bits, multiply_divmod
+from swjax.core.tracing import is_in_program, is_traced
+
+Function: TypeAlias = Callable[..., Any]
+State = TypeVar("State")
+
+# As NumPy's, these would put a large constant into a program.
+_CREATORS = "arange", "asarray", "full", "zeros"
+
+
+def __getattr__(name: str) -> Function:
+    if name.startswith("_"):
+        raise AttributeError(name)
+    function = _either(getattr(np, name), getattr(jnp, name), name in _CREATORS)
+    return globals().setdefault(name, function)
+
+
+def _either(numpy_form: Function, jax_form: Function, creates: bool = False) -> Function:
+    def call(*args: object, **kwargs: object) -> object:
+        in_jax = is_traced(args, kwargs) or (creates and is_in_program())
+        return (jax_form if in_jax else numpy_form)(*args, **kwargs)
+
+    return call
+
+
+ndtr = _either(scipy.special.ndtr, jax.scipy.special.ndtr)
+ndtri = _either(scipy.special.ndtri, jax.scipy.special.ndtri)
+rfft = _either(np.fft.rfft, jnp.fft.rfft)
+irfft = _either(np.fft.irfft, jnp.fft.irfft)
+cummax = _either(np.maximum.accumulate, jax.lax.cummax)
+cummin = _either(np.minimum.accumulate, jax.lax.cummin)
+stop_gradient = _either(np.asarray, jax.lax.stop_gradient)
+row_dots = _either(partial(np.einsum, "ij,j"), lambda rows, weights: jnp.sum(rows * weights, 1))
+
+
+def finest_float(*values: object) -> np.dtype:
+    """Float64 for concrete values, and JAX's default type for traced ones."""
+    return default_float() if is_traced(values) else np.dtype(np.float64)
+
+
+def surely(condition: ArrayLike) -> bool:
+    """Whether a condition is known to hold already, so that some work can be skipped."""
+    return not is_traced(condition) and bool(condition)
+
+
+def possibly(mask: Array) -> np.ndarray:
+    """Where a mask is not yet known to be False."""
+    return np.ones(mask.shape, bool) if is_traced(mask) else np.asarray(mask)
+
+
+def cond(holds: Array, if_true: Callable[[], State], if_false: Callable[[], State]) -> State:
+    if is_traced(holds):
+        return jax.lax.cond(holds, if_true, if_false)
+    return if_true() if holds else if_false()
+
+
+def while_loop(
+    go_on: Callable[[State], Array], step: Callable[[State], State], state: State
+) -> State:
+    if is_traced(state):
+        return jax.lax.while_loop(go_on, step, state)
+    while go_on(state):
+        state = step(state)
+    return state
+
+
+def map_stacked(function: Callable[[Array], State], blocks: Array) -> State:
+    """The function's results on each entry of the first axis in turn, stacked."""
+    if is_traced(blocks):
+        return jax.lax.map(function, blocks)
+    return jax.tree.map(lambda *parts: np.stack(parts), *map(function, blocks))
+
+
+def by_columns(function: Callable[[slice], State], rows: Array) -> State:
+    """The function's results for slices of (N, d) rows' columns, joined along their first axis.
+
+    NumPy is fastest on blocks that fit the cache, and XLA on the whole.
+    """
+    size, dim = rows.shape
+    step = dim if is_traced(rows) else max(1, 2**18 // size)
+    parts = [function(slice(start, start + step)) for start in range(0, dim, step)]
+    return jax.tree.map(lambda *blocks: __getattr__("concatenate")(blocks), *parts)
+
+
+def matmul(a: Array, b: Array) -> Any:
+    """``a @ b``. GPUs and TPUs default to 10 or 7 bits, which cannot tell 4096 from 4097."""
+    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
+        return a @ b
+    return jnp.matmul(a, b, precision="highest")
+
+
+def gather(table: Array, index: Array) -> Any:
+    """``table[index]`` for an index known to be in range, without NumPy's wrapping and checks."""
+    if not isinstance(table, jax.Array) and not isinstance(index, jax.Array):
+        return table[index]
+    kept = tuple(range(index.ndim, index.ndim + table.ndim - 1))
+    numbers = jax.lax.GatherDimensionNumbers(kept, (0,), (0,))
+    sizes = (1, *table.shape[1:])
+    return jax.lax.gather(table, index[..., None], numbers, sizes, mode="promise_in_bounds")
+
+
+def total_by(ids: Array, values: Array, count: int | None = None) -> Any:
+    """The sum of the values that have each id below ``count``, which is N by default."""
+    count = len(ids) if count is None else count
+    if is_traced(ids) or isinstance(values, jax.Array):
+        return jax.ops.segment_sum(values, ids, count)
+    return np.bincount(ids, values, count)
+
+
+def largest_by(ids: np.ndarray, values: Array) -> Any:
+    """The largest of the values that have each id, where the ids ascend from 0 with no gap."""
+    count = int(ids[-1]) + 1
+    if is_traced(values):
+        return jax.ops.segment_max(values, ids, count, indices_are_sorted=True)
+    return np.maximum.reduceat(np.asarray(values), np.searchsorted(ids, range(count)))
+
+
+def sort_with_order(slices: Array) -> tuple[Any, Any]:
+    """The last axis sorted, and its order."""
+    if not is_traced(slices):
+        order: Array = np.argsort(slices)
+        return np.take_along_axis(slices, order, axis=-1), order
+    keys = in_integer_order(float_bits(slices))
+    positions = jax.lax.broadcasted_iota(np.int32, slices.shape, slices.ndim - 1)
+    order = jax.lax.sort((keys, positions), num_keys=1, is_stable=False)[1]
+    return jnp.take_along_axis(slices, order, axis=-1, mode="promise_in_bounds"), order
+
+
+def in_integer_order(bits: Array) -> jax.Array:
+    """From floats' bits to integers in the floats' order, and back.
+
+    On a CPU, XLA sorts those three times as fast as the floats.
+    """
+    return jnp.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits)
+
+
+def unsort(values: Array, order: Array) -> Any:
+    """Put each row of sorted (k, N) values back where ``order`` took them from."""
+    if is_traced(values, order):
+        return jax.vmap(lambda row, at: row.at[at].set(row, unique_indices=True))(values, order)
+    restored = np.empty_like(values)
+    np.put_along_axis(restored, order, values, axis=-1)
+    return restored
+
+
+def share(count: Array, total: Array, dtype: DTypeLike) -> Any:
+    """``count / total``, such that comparing it with a level gives the exact answer.
+
+    float32(0.05) exceeds 0.05, so in that type it is rounded down.
+    """
+    if not is_traced(count, total):
+        exact = np.asarray(count / total)
+        nearest = exact.astype(dtype)
+        return np.where(nearest > exact, np.nextafter(nearest, nearest * 0), nearest)
+    if dtype == np.float64:
+        # The barrier stops XLA from multiplying by a rounded reciprocal.
+        return jnp.divide(
+            *jax.lax.optimization_barrier(jnp.broadcast_arrays(count * 1.0, total * 1.0))
+        )
+    # In integers, since no device promises to round a quotient one way.
+    rest, total = jnp.broadcast_arrays(jnp.int32(count), jnp.int32(total))
+    shift = jax.lax.clz(rest) - jax.lax.clz(total)
+    shift += (rest << shift) < total
+    digits = multiply_divmod(rest << shift, jnp.int32(2**23), total)[0]
+    return digits.astype(dtype) * ((127 - 23 - shift) << 23).view(np.float32)
