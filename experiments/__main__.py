@@ -28,7 +28,12 @@ GROUPS = {
         "adaptive_speed": "adaptive.speed",
         "adaptive_explains": "adaptive.explanations",
     },
-    "tables": {"compare": "tables.groups", "feature_tests": "tables.columns"},
+    "tables": {
+        "compare": "tables.groups",
+        "feature_tests": "tables.columns",
+        "report_intervals": "tables.differences",
+        "report_naming": "tables.naming",
+    },
     "effects": {
         "interval": "effects.interval",
         "separability": "effects.separation",

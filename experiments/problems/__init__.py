@@ -15,7 +15,7 @@ from numpy.random import Generator
 from experiments.adaptive.scenarios import FOR_DESIGN, SCENARIOS
 from experiments.problems import edits, tilts
 from experiments.problems.designs import DESIGNS, crossover
-from experiments.problems.draw import Draw
+from experiments.problems.draw import Draw, Samples
 from experiments.problems.laws import draw_law
 from experiments.problems.sources import Population, draw_embeddings, draw_images, draw_table
 from swjax import Design
@@ -38,7 +38,7 @@ _SPARE = 2.5  # A population holds this many rows for each that is drawn.
 
 
 class Problem(NamedTuple):
-    """Two samples that differ, and where they came from."""
+    """Two samples that differ, where they came from, and the columns that the change chose."""
 
     source: str
     name: str
@@ -46,6 +46,7 @@ class Problem(NamedTuple):
     x: Any
     y: Any
     design: Design | None = None
+    changed: tuple[int, ...] = ()
 
 
 def generate(half: Half, number: int) -> Problem:
@@ -67,9 +68,9 @@ def generate(half: Half, number: int) -> Problem:
     population = _POPULATIONS[source](rng, held_out, rows)
     draw = Draw(rng, population, n, size - n)
     design = rng.choice(list(DESIGNS)) if source == "design" else None
-    change, (x, y) = _changed(draw, [crossover] * 12 * (design == "strata"))
+    change, (x, y), columns = _changed(draw, [crossover] * 12 * (design == "strata"))
     if design is None:
-        return Problem(source, population.name, change, *_as_given(population, x, y))
+        return Problem(source, population.name, change, *as_given(population, x, y), None, columns)
     return Problem(source, design, change, *DESIGNS[design](rng, x, y))
 
 
@@ -87,14 +88,21 @@ def _choose(rng: Generator, chances: dict) -> Any:
     return list(chances)[rng.choice(len(chances), p=list(chances.values()))]
 
 
-def _changed(draw: Draw, more: list) -> tuple[str, tuple[np.ndarray, np.ndarray]]:
+def _changed(draw: Draw, more: list) -> tuple[str, Samples, tuple[int, ...]]:
     """A random one of the changes that suit the population. The others give None."""
     changes = CHANGES + more
-    tried = (changes[place] for place in draw.rng.permutation(len(changes)))
-    return next((change.__name__, pair) for change in tried if (pair := change(draw)) is not None)
+    for change in (changes[place] for place in draw.rng.permutation(len(changes))):
+        draw.chosen = []
+        if (pair := change(draw)) is not None:
+            break
+    columns = [] if change is tilts.by_a_hidden_column else draw.chosen
+    if change in edits.EDITS:
+        same = np.isclose(np.concatenate(pair), np.concatenate(draw.samples()), 1e-9, 0, True)
+        columns = [*np.flatnonzero(~same.all(axis=0))]
+    return change.__name__, pair, tuple(sorted({*map(int, columns)}))
 
 
-def _as_given(population: Population, *samples: np.ndarray) -> list[Any]:
+def as_given(population: Population, *samples: np.ndarray) -> list[Any]:
     if not population.is_table:
         return list(samples)
     return [

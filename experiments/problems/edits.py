@@ -52,7 +52,7 @@ def _faint(draw: Draw, strength: float) -> float:
     return strength * draw.dose * (min(1.5 * draw.dose, 1) if draw.population.smooth else 1)
 
 
-def _raise(draw: Draw, y: np.ndarray, column: int, steps: np.ndarray | float) -> None:
+def raise_column(draw: Draw, y: np.ndarray, column: int, steps: np.ndarray | float) -> None:
     """Move a column up in normal scores, on to values that it already has."""
     known = np.sort(draw.values[~np.isnan(draw.values[:, column]), column])
     ranks = sum(np.searchsorted(known, y[:, column], side) for side in ("left", "right"))
@@ -81,7 +81,7 @@ def _strain(draw: Draw) -> float:
 @_edit(_measured)
 def column_rises(draw: Draw, x: np.ndarray, y: np.ndarray) -> None:
     step = (0.9 if draw.population.is_table else 1.3) * draw.dose * draw.rng.choice([-1, 1])
-    _raise(draw, y, draw.columns(1, draw.measured)[0], step)
+    raise_column(draw, y, draw.columns(1, draw.measured)[0], step)
 
 
 @_edit(lambda draw: _measured(draw) and 1 < draw.dim <= 64)
@@ -90,7 +90,7 @@ def subgroup_rises(draw: Draw, x: np.ndarray, y: np.ndarray) -> None:
     (group,) = draw.columns(1, np.setdiff1d(range(draw.dim), column))
     scores = draw.scores[draw.n : draw.n + draw.m, group] + 1e-3 * draw.rng.normal(size=draw.m)
     low, high = np.quantile(scores, [start, min(start + 0.2, 1)])
-    _raise(draw, y, column, 2.8 * draw.dose * ((low <= scores) & (scores <= high)))
+    raise_column(draw, y, column, 2.8 * draw.dose * ((low <= scores) & (scores <= high)))
 
 
 @_edit(_joint)

@@ -1,4 +1,4 @@
-"""Powers and norms that neither overflow nor round more than they must."""
+"""Powers, norms and quotients that neither overflow nor round more than they must."""
 
 import math
 from typing import Any
@@ -44,3 +44,8 @@ def norm(lengths: Array, p: float, axis: int) -> jax.Array:
     longest = abs(lengths).max(axis=axis, keepdims=True)
     relative = lengths / xp.where(longest > 0, longest, 1)
     return longest.squeeze(axis) * absolute_power(relative, p).sum(axis=axis) ** (1 / p)
+
+
+def ratio(top: Any, bottom: Any) -> Any:
+    """``top / bottom``, and 0 where there is nothing to divide by."""
+    return top * (bottom > 0) / xp.where(bottom > 0, bottom, 1)

@@ -5,8 +5,9 @@ in NumPy, which has float64 and compiles nothing, and so keeps a first eager cal
 functions below are those that the two libraries spell differently.
 """
 
+import math
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any, TypeAlias, TypeVar
 
 import jax
@@ -25,11 +26,11 @@ State = TypeVar("State")
 _CREATORS = "arange", "asarray", "full", "zeros"
 
 
+@cache
 def __getattr__(name: str) -> Function:
     if name.startswith("_"):
         raise AttributeError(name)
-    function = _either(getattr(np, name), getattr(jnp, name), name in _CREATORS)
-    return globals().setdefault(name, function)
+    return _either(getattr(np, name), getattr(jnp, name), name in _CREATORS)
 
 
 def _either(numpy_form: Function, jax_form: Function, creates: bool = False) -> Function:
@@ -122,6 +123,14 @@ def total_by(ids: Array, values: Array, count: int | None = None) -> Any:
     if is_traced(ids) or isinstance(values, jax.Array):
         return jax.ops.segment_sum(values, ids, count)
     return np.bincount(ids, values, count)
+
+
+def totals_along(ids: Array, values: Array, count: int) -> Any:
+    """(..., count) sums over the last axis, by ids below ``count`` that broadcast to the values."""
+    lines = math.prod(values.shape[:-1])
+    starts = count * np.arange(lines, dtype=np.int32).reshape(*values.shape[:-1], 1)
+    places = __getattr__("broadcast_to")(ids + starts, values.shape).ravel()
+    return total_by(places, values.ravel(), lines * count).reshape(*values.shape[:-1], count)
 
 
 def largest_by(ids: np.ndarray, values: Array) -> Any:

@@ -12,8 +12,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from swjax.core.powers import ratio
 from swjax.core.xp import matmul, total_by
-from swjax.effects.resampling import centred, ratio
+from swjax.effects.resampling import centred
 from swjax.effects.strata import Strata
 from swjax.two_sample.adaptive.evidence import evidence_of
 from swjax.two_sample.adaptive.pool import chunk_of

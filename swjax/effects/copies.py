@@ -14,10 +14,10 @@ import numpy as np
 from swjax.core import xp
 from swjax.core.compilation import compiled
 from swjax.core.edge import on_host
+from swjax.core.powers import ratio
 from swjax.core.randomness import Purpose, private_key, random_words
 from swjax.core.sorting import tie_groups
 from swjax.core.xp import total_by, unsort
-from swjax.effects.resampling import ratio
 from swjax.inputs import Pair, pad_rows
 from swjax.permutation.layout import first_appearance
 

@@ -7,9 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from swjax.core.compilation import compiled
+from swjax.core.powers import ratio
 from swjax.core.randomness import Purpose, private_key
 from swjax.core.xp import matmul, total_by
-from swjax.effects.resampling import centred, ratio
+from swjax.effects.resampling import centred
 from swjax.effects.slices import Sorted, mean_over_slices, mean_projection
 from swjax.effects.strata import Strata, deal_folds
 

@@ -88,7 +88,7 @@ def closer(
     valid = require_variation(pair.rows, pair.mask)
     pool = pool_pair(pair, for_distance=True)
     require(
-        ~pool.imprecise,
+        ~pool.imprecise | (pool.rows.dtype != np.float64),
         "Some rows lie so far from the rest that even float64 rounds the others' differences away. "
         "Remove sentinel or fill values.",
     )

@@ -14,6 +14,7 @@ import numpy as np
 from swjax.core import xp
 from swjax.core.compilation import staged
 from swjax.core.edge import require
+from swjax.core.powers import ratio
 from swjax.core.randomness import random_below
 from swjax.core.xp import total_by
 from swjax.effects.strata import Strata
@@ -170,8 +171,3 @@ def _effective(shares: Any) -> Any:
 
 def _shares(values: Any) -> Any:
     return ratio(values, values.sum())
-
-
-def ratio(top: Any, bottom: Any) -> Any:
-    """``top / bottom``, and 0 where there is nothing to divide by."""
-    return top * (bottom > 0) / xp.where(bottom > 0, bottom, 1)

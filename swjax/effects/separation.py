@@ -11,13 +11,14 @@ from swjax.core import xp
 from swjax.core.compilation import compiled
 from swjax.core.edge import as_result, on_host, public
 from swjax.core.numerics import default_float
+from swjax.core.powers import ratio
 from swjax.core.randomness import Purpose, private_key
 from swjax.core.sorting import runs
 from swjax.core.xp import gather, total_by, unsort
 from swjax.effects.boosting import fit_scores
 from swjax.effects.copies import find_copies
 from swjax.effects.interval import Interval, student_quantile, wilson_interval
-from swjax.effects.resampling import centred, ratio, units_of
+from swjax.effects.resampling import centred, units_of
 from swjax.effects.strata import Strata, deal_folds
 from swjax.inputs import Data, Kinds, capacity_for, check_probability, pad_rows
 from swjax.permutation.design import Design

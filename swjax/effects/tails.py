@@ -11,9 +11,10 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from swjax.core.compilation import compiled
+from swjax.core.powers import ratio
 from swjax.core.randomness import random_words
 from swjax.core.xp import matmul, total_by
-from swjax.effects.resampling import centred, ratio
+from swjax.effects.resampling import centred
 
 _LONGEST_TAIL, _FEWEST_IN_TAIL = 32, 5
 # An unseen term is at most this many times the largest, as for a Pareto tail of index 1.2.

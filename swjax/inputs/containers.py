@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from enum import Enum
 from typing import Any, NamedTuple, TypeAlias
 
 import jax
@@ -94,6 +95,20 @@ def read_entries(title: str, data: Data) -> Any:
     require_size(title, shape_of(values))
     labels = frames.read_labels(values) if isinstance(values, nw.Series) else values
     return _with_none_for_missing(as_array(title, labels))
+
+
+def print_entries(data: Data, rows: np.ndarray) -> list[str]:
+    """Some entries as their own container shows them, with their zones, digits and enums' names."""
+    values = frames.wrap("The column", data)
+    entries = (
+        values[rows].to_list() if isinstance(values, nw.Series) else [data[row] for row in rows]
+    )
+    stored = read_entries("The column", data)[rows]
+    if stored.dtype.kind == "f":  # Python's float would show a float32 with noise in its digits.
+        return [str(entry).removesuffix(".0") for entry in stored]
+    texts = [entry.name if isinstance(entry, Enum) else str(entry) for entry in entries]
+    are_days = not isinstance(entries[0], str) and all(text.endswith(" 00:00:00") for text in texts)
+    return [text.removesuffix(" 00:00:00" * are_days) for text in texts]
 
 
 def list_names(names: Sequence[Hashable]) -> str:

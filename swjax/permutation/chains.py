@@ -7,7 +7,7 @@ from typing import Any
 from swjax.core.edge import require
 from swjax.inputs import Data
 from swjax.inputs.arrays import as_array, require_size, shape_of
-from swjax.permutation.design import BY_ROW, Design, is_name
+from swjax.permutation.design import BY_ROW, Design, names_in
 
 _MOST_FEATURES_A_ROW = 5
 
@@ -23,7 +23,7 @@ def end_to_end(x: Data, y: Data, design: Design) -> tuple[Data, Data, Design]:
     by_row: dict[str, Any] = {
         field: tuple(map(_joined, [field] * 2, value, counts))
         for field in BY_ROW
-        if (value := getattr(design, field)) is not None and not is_name(value)
+        if (value := getattr(design, field)) is not None and not names_in(value)
     }
     x, y = map(_joined, "xy", (x, y), counts)
     return x, y, dataclasses.replace(design, **by_row)

@@ -1,7 +1,7 @@
 """What the user says about how the rows depend on each other."""
 
 import dataclasses
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from typing import Any
 
 import jax
@@ -21,9 +21,9 @@ class Design:
     """How the rows were sampled, which sets the splits that a test may compare.
 
     ``strata``, ``clusters`` and ``where`` are each a pair, for x and for y, with one entry a
-    row; or, with tables, the name of a column, which is then no feature. For ``compare`` one array
-    takes the place of the pair. Ids may be text or numbers. A design is a pytree, so its arrays
-    may be traced.
+    row; or, with tables, the name of a column, which is then no feature. A list of names crosses
+    those columns. For ``compare`` one array takes the place of the pair. Ids may be text or
+    numbers. A design is a pytree, so its arrays may be traced.
 
     Attributes:
         paired: Row i of x belongs with row i of y. Splits swap within pairs.
@@ -54,7 +54,7 @@ class Design:
 
     def columns(self) -> list[Hashable]:
         """The columns that the design names."""
-        return [value for field in BY_ROW if is_name(value := getattr(self, field))]
+        return [name for field in BY_ROW for name in names_in(getattr(self, field))]
 
     def chain_counts(self, samples: int) -> tuple[int, ...]:
         """How many chains each of this many samples holds."""
@@ -65,6 +65,16 @@ class Design:
 
 def is_name(value: Any) -> bool:
     return isinstance(value, str | int) and not isinstance(value, bool)
+
+
+def names_in(value: Any) -> list[Hashable]:
+    """The columns that a field of a design names: one, several to be crossed, or none."""
+    names = list(value) if isinstance(value, Crossed) else [value]
+    return names if all(map(is_name, names)) else []
+
+
+class Crossed(tuple):
+    """Several columns, or their entries, each of whose combinations is one id."""
 
 
 def _has_entries(value: Any) -> bool:
@@ -94,8 +104,8 @@ def _flatten(design: Design) -> tuple[list, tuple]:
     }
     for field in BY_ROW:
         given = value = getattr(design, field)
-        if is_name(value):
-            static[field] = _Static(value, value)
+        if is_name(value) or _lists_names(value):
+            static[field] = _Static(_hashable(value), value)
             continue
         if isinstance(value, tuple | list) and all(map(_has_entries, value)):
             value = tuple(_as_array(field, part) for part in value)
@@ -117,6 +127,10 @@ def _unflatten(known: tuple, leaves: Iterable) -> Design:
         for field, value in zip(known[0], leaves, strict=True)
     }
     return Design(**fields, **{field: static.value for field, static in known[1]})
+
+
+def _lists_names(value: Any) -> bool:
+    return isinstance(value, list | tuple) and bool(value) and all(map(is_name, value))
 
 
 def _hashable(value: Any) -> Hashable:
@@ -170,8 +184,9 @@ def in_one_type(ids: Sequence[Any]) -> Sequence[Any]:
 jax.tree_util.register_pytree_node(Design, _flatten, _unflatten)
 
 
-def check_design(design: Any, samples: int = 2) -> Design:
-    """``samples`` is 1 if all the groups are in one table."""
+def check_design(design: Any, samples: int = 2, columns: Collection[Hashable] = ()) -> Design:
+    """``samples`` is 1 if all the groups are in one table. A list may then hold each row's id, so
+    it names columns only if that table has them among its ``columns``."""
     if design is None:
         return Design()
     if not isinstance(design, Design):
@@ -179,11 +194,19 @@ def check_design(design: Any, samples: int = 2) -> Design:
     for flag in "paired", "serial":
         if not isinstance(getattr(design, flag), bool | np.bool_):
             raise ValueError(f"Design's {flag} must be True or False.")
+    for field in "strata", "clusters":
+        names = getattr(design, field)
+        if (
+            _lists_names(names)
+            and len({*names}) == len(names)
+            and (samples > 1 or {*names} <= {*columns})
+        ):
+            design = dataclasses.replace(design, **{field: Crossed(names)})
     for field in BY_ROW:
         value = getattr(design, field)
         is_pair = _has_entries(value) and len(value) == 2 and all(map(_has_entries, value))
         require(
-            samples == 1 or value is None or is_name(value) or is_pair,
+            samples == 1 or value is None or bool(names_in(value)) or is_pair,
             f"{field} must be a pair of arrays, one for x and one for y, or the name of a column.",
         )
     if design.chains is not None:
@@ -219,8 +242,9 @@ def _with_chains_checked(design: Design, samples: int) -> Design:
 
 def with_columns_read(design: Design, x: Data, y: Data) -> Design:
     """The design with the entries of each column that it names."""
-    named = {field: name for field in BY_ROW if is_name(name := getattr(design, field))}
     read: dict[str, Any] = {
-        f: (read_column("x", x, c), read_column("y", y, c)) for f, c in named.items()
+        field: Crossed((read_column("x", x, name), read_column("y", y, name)) for name in names)
+        for field in BY_ROW
+        if (names := names_in(getattr(design, field)))
     }
     return dataclasses.replace(design, **read)

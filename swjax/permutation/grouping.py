@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from swjax.core.edge import require
+from swjax.core.numerics import Array
 from swjax.core.sorting import count_by
 from swjax.core.xp import gather
 from swjax.permutation.ids import Grouping
@@ -65,6 +66,20 @@ def check_units(
             "that belong to only one are clusters.",
         )
     return valid
+
+
+def require_shared_strata(strata: Array, mask: Array) -> Array:
+    """Refuse strata that leave most rows with nothing to be compared with."""
+    stratum = first_appearance(strata, mask)
+    alone = (count_by(stratum, mask) == 1).sum()
+    return require(
+        2 * alone <= mask.sum(),
+        lambda: (
+            f"strata leave {alone:,} of {mask.sum():,} rows alone in their stratum, as a "
+            "continuous column or too many crossed ones do. Group the values into a few bands "
+            "first, as pandas.qcut does, or keep only the rows that have a match."
+        ),
+    )
 
 
 def in_shared_strata(strata: Any, in_x: Any, in_y: Any) -> Any:

@@ -8,9 +8,11 @@ import numpy as np
 
 from swjax.core import xp
 from swjax.core.edge import require
+from swjax.core.numerics import Array
 from swjax.core.tracing import is_traced
+from swjax.core.xp import gather
 from swjax.inputs import Data, read_columns, read_entries, require_same_order
-from swjax.permutation.design import Design, in_one_type, is_name
+from swjax.permutation.design import Crossed, Design, in_one_type, names_in
 
 
 class Grouping(NamedTuple):
@@ -24,10 +26,18 @@ class Grouping(NamedTuple):
 def read_grouping(design: Design, sizes: tuple[int, int]) -> Grouping:
     """The masks and ids of a design that names no columns, with text ids as numbers."""
     entries = {
-        field: _read_field(field, getattr(design, field), sizes) for field in Grouping._fields
+        field: [
+            _read_field(field, own, sizes)
+            for own in (value if isinstance(value, Crossed) else [value])
+        ]
+        for field in Grouping._fields
+        if (value := getattr(design, field)) is not None
     }
-    where = None if entries["where"] is None else read_mask(entries["where"])
-    strata, clusters = (read_ids(field, entries[field], where) for field in Grouping._fields[:2])
+    where = read_mask(*entries["where"]) if "where" in entries else None
+    strata, clusters = (
+        cross([read_ids(field, own, where) for own in entries[field]]) if field in entries else None
+        for field in Grouping._fields[:2]
+    )
     if design.paired:
         require(
             sizes[0] == sizes[1],
@@ -40,9 +50,7 @@ def read_grouping(design: Design, sizes: tuple[int, int]) -> Grouping:
     return Grouping(strata, clusters, where)
 
 
-def _read_field(field: str, value: Any, sizes: tuple[int, int]) -> list | None:
-    if value is None:
-        return None
+def _read_field(field: str, value: Any, sizes: tuple[int, int]) -> list:
     parts = [read_entries(field, part) for part in value]
     for name, part, size in zip("xy", parts, sizes, strict=True):
         if part.shape != (size,):
@@ -63,10 +71,8 @@ def read_mask(parts: list) -> Any:
     return mask.astype(bool)
 
 
-def read_ids(field: str, parts: list | None, where: Any, names: Sequence[str] = "xy") -> Any:
+def read_ids(field: str, parts: list, where: Any, names: Sequence[str] = "xy") -> Any:
     """The samples' ids as numbers."""
-    if parts is None:
-        return None
     if is_traced(parts):
         return xp.concatenate(parts)
     entries = [entry for part in in_one_type(parts) for entry in part.tolist()]
@@ -84,6 +90,19 @@ def read_ids(field: str, parts: list | None, where: Any, names: Sequence[str] = 
     return xp.where(missing & where, np.nan, ids) if is_traced(where) else ids
 
 
+def cross(ids: Sequence[Array]) -> Array:
+    """One number for each combination of ids. A missing id, which only traced ones have, stays."""
+    if len(ids) == 1:
+        return ids[0]
+    order = xp.lexsort(ids)
+    starts = xp.stack([gather(own, order) != gather(own, xp.roll(order, 1)) for own in ids]).any(
+        axis=0
+    )
+    crossed = xp.cumsum(starts, dtype=np.int32)[xp.argsort(order)]
+    known = xp.stack([own == own for own in ids]).all(axis=0)
+    return crossed if xp.surely(known.all()) else xp.where(known, crossed, np.nan)
+
+
 def has_dependent_rows(design: Design) -> bool:
     """Whether the design expects some rows to be alike, and even equal."""
     return design.paired or design.clusters is not None
@@ -94,7 +113,7 @@ def columns_of_design(design: Design, x: Data, y: Data) -> list[Hashable]:
     if design.paired:
         require_same_order({"x": x, "y": y})
     given = {"strata": design.strata, "clusters": design.clusters, "where": design.where}
-    by_row = {field: ids for field, ids in given.items() if ids is not None and not is_name(ids)}
+    by_row = {field: ids for field, ids in given.items() if ids is not None and not names_in(ids)}
     repeated = (columns_repeating(field, ids, {"x": x, "y": y}) for field, ids in by_row.items())
     return design.columns() + [column for columns in repeated for column in columns]
 

@@ -1,5 +1,6 @@
 """From a test's common arguments to the rows that take part and the splits to compare."""
 
+from collections.abc import Hashable, Iterable, Sequence
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 from swjax.core import xp
 from swjax.core.edge import require
 from swjax.core.numerics import Array
+from swjax.core.sorting import count_by
 from swjax.core.tracing import is_traced
 from swjax.inputs import (
     Data,
@@ -30,9 +32,9 @@ from swjax.permutation.chains import end_to_end
 from swjax.permutation.clusters import are_copies, with_like_sizes
 from swjax.permutation.decision import Limits
 from swjax.permutation.design import Design, check_design, with_columns_read
-from swjax.permutation.grouping import in_shared_strata, lay_out_design
-from swjax.permutation.ids import columns_of_design, read_grouping
-from swjax.permutation.layout import MANY, Layout
+from swjax.permutation.grouping import in_shared_strata, lay_out_design, require_shared_strata
+from swjax.permutation.ids import Grouping, columns_of_design, read_grouping
+from swjax.permutation.layout import MANY, Layout, first_appearance
 from swjax.permutation.serial import thinned
 
 # Masses are counted in int32, a window of values at a time.
@@ -61,13 +63,36 @@ class Scheme(NamedTuple):
         return not (self.stratified or self.clustered)
 
 
+class Given(NamedTuple):
+    """What the samples came with, before the design left anything out.
+
+    Attributes:
+        rows: Of each sample.
+        strata, clusters: How many there were, if the design has any.
+        columns: Those that belong to the design, and so are no features.
+    """
+
+    rows: tuple[int, ...]
+    strata: Array | None
+    clusters: Array | None
+    columns: tuple[Hashable, ...]
+
+    @classmethod
+    def of(cls, rows: Sequence[int], grouping: Grouping, columns: Iterable[Hashable]) -> "Given":
+        mask = np.ones(sum(rows), bool) if grouping.where is None else grouping.where
+        counts = (
+            None if ids is None else (count_by(first_appearance(ids, mask), mask) > 0).sum()
+            for ids in grouping[:2]
+        )
+        return cls(tuple(rows), next(counts), next(counts), tuple(dict.fromkeys(columns)))
+
+
 class Plan(NamedTuple):
     """A test's checked arguments.
 
     Attributes:
         pair: The rows. Where it is known which take part, the others are left out.
-        sizes: The rows that x and y came with.
-        kept: Each row's place among those.
+        kept: Each row's place among those that were given.
         num_splits: How many splits the design has, up to ``layout.MANY``.
         enumerated: Whether they are so few that all are used.
         valid: False if anything traced was bad.
@@ -76,7 +101,7 @@ class Plan(NamedTuple):
 
     key: jax.Array
     pair: Pair
-    sizes: tuple[int, int]
+    given: Given
     kept: np.ndarray
     design: Design
     layout: Layout
@@ -87,6 +112,11 @@ class Plan(NamedTuple):
     alpha: Any = None
     num_permutations: int = 0
     stop_after: int | None = None
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """The rows that the samples came with."""
+        return self.given.rows
 
     @property
     def scheme(self) -> Scheme:
@@ -216,7 +246,9 @@ def plan_samples(
     sizes = samples.sizes[0], samples.sizes[1]
     grouping = read_grouping(design, sizes)
     pair, features = samples.encode(grouping.where)
-    valid = pair.valid
+    valid, given = pair.valid, Given.of(sizes, grouping, columns)
+    if grouping.strata is not None and not design.paired:
+        valid &= require_shared_strata(grouping.strata, pair.mask)
     if design.serial:
         parts = {"x": slice(sizes[0]), "y": slice(sizes[0], None)}
         keep, long_enough = thinned(pair.rows, pair.mask, parts, design, use == "test")
@@ -242,7 +274,7 @@ def plan_samples(
         grouping = jax.tree.map(lambda entries: entries[kept], grouping)
         features = features.take(kept)
     layout, sound = lay_out_design(grouping, pair.in_x, pair.in_y, shared_clusters=not permuted)
-    return Plan(key, pair, sizes, kept, design, layout, valid & sound, features)
+    return Plan(key, pair, given, kept, design, layout, valid & sound, features)
 
 
 def match_cluster_sizes(

@@ -1,7 +1,7 @@
 """From one table with a group for each row, to a plan for any choice of its groups."""
 
 import dataclasses
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -16,15 +16,17 @@ from swjax.inputs import (
     capacity_for,
     check_key,
     collect,
+    print_entries,
     read_column,
+    read_columns,
     read_entries,
     read_tables,
 )
-from swjax.permutation.design import Design, check_design, is_name
-from swjax.permutation.grouping import check_units
-from swjax.permutation.ids import Grouping, columns_repeating, read_ids, read_mask
+from swjax.permutation.design import Design, check_design, is_name, names_in
+from swjax.permutation.grouping import check_units, require_shared_strata
+from swjax.permutation.ids import Grouping, columns_repeating, cross, read_ids, read_mask
 from swjax.permutation.layout import MANY, first_appearance, lay_out
-from swjax.permutation.plan import Plan, match_cluster_sizes
+from swjax.permutation.plan import Given, Plan, match_cluster_sizes
 from swjax.permutation.serial import thinned
 
 MOST_GROUPS = 50
@@ -35,7 +37,8 @@ class Grouped(NamedTuple):
 
     Attributes:
         names: The groups, in sorted order.
-        sizes: The rows that each came with, less those that the user masked.
+        labels: How the user's column prints them.
+        given: With the rows that each came with, less those that the user masked.
         group: Each row's place among them.
         stratum, cluster: Each row's ids, if there are any.
     """
@@ -44,7 +47,8 @@ class Grouped(NamedTuple):
     pair: Pair
     features: Features
     names: list[Hashable]
-    sizes: list[int]
+    labels: list[str]
+    given: Given
     group: np.ndarray
     stratum: Any
     cluster: Any
@@ -58,7 +62,7 @@ class Grouped(NamedTuple):
         return self.group == np.arange(len(self.names))[:, None]
 
     def plan(
-        self, groups: list[int], alpha: Any, num_permutations: int, stop_after: int | None
+        self, groups: Sequence[int], alpha: Any, num_permutations: int, stop_after: int | None
     ) -> tuple[Plan, np.ndarray]:
         """The plan for these groups alone, and each unit's place among them, or -1."""
         kept = np.flatnonzero(np.isin(self.group, groups))
@@ -71,8 +75,8 @@ class Grouped(NamedTuple):
         layout = lay_out(pair.in_x, mask, *ids)
         of_unit = np.full(self.capacity, -1, np.int32)
         of_unit[layout.unit] = place
-        sizes, features = (int(pair.in_x.sum()), int(pair.in_y.sum())), self.features.take(kept)
-        plan = Plan(self.key, pair, sizes, kept, self.design, layout, pair.valid, features)
+        features = self.features.take(kept)
+        plan = Plan(self.key, pair, self.given, kept, self.design, layout, pair.valid, features)
         # The splits are always drawn, since only those of two groups can be enumerated.
         plan = plan._replace(num_splits=np.int32(MANY), enumerated=np.False_, alpha=alpha)
         return plan._replace(num_permutations=num_permutations, stop_after=stop_after), of_unit
@@ -82,36 +86,38 @@ def read_groups(
     key: jax.Array, data: Data, by: Any, design: Design | None, kinds: Kinds | None, max_rows: int
 ) -> Grouped:
     """Check what ``compare`` takes."""
-    key, data, design = check_key(key), collect("data", data), check_design(design, samples=1)
-    given = {"by": by, **{field: getattr(design, field) for field in Grouping._fields}}
+    key, data = check_key(key), collect("data", data)
+    design = check_design(design, samples=1, columns=read_columns("data", data))
     require(by is not None, "by must name a column or list the groups.")
+    given = {"by": by, **{field: getattr(design, field) for field in Grouping._fields}}
+    given = {field: value for field, value in given.items() if value is not None}
     require_static("by and the design", given)
-    entries = {
-        field: read_column("data", data, value) if is_name(value) else read_entries(field, value)
-        for field, value in given.items()
-        if value is not None
-    }
-    drop = [value for value in given.values() if is_name(value)]
-    for field in (field for field in entries if not is_name(given[field])):
-        drop += columns_repeating(field, [given[field]], {"data": data})
+    entries, drop = {}, []
+    for field, value in given.items():
+        columns = [read_column("data", data, name) for name in names_in(value)]
+        entries[field] = columns or [read_entries(field, value)]
+        drop += names_in(value) or columns_repeating(field, [value], {"data": data})
     tables = read_tables(
         {"data": data}, kinds=kinds, drop=drop, max_rows=max_rows, advice="Draw a subsample."
     )
     (size,) = tables.sizes
-    for field, values in entries.items():
+    for field, (values, *_) in entries.items():
         require(
             len(values) == size, f"{field} has {len(values)} entries, but data has {size} rows."
         )
-    where = read_mask([entries["where"]]) if "where" in entries else np.ones(size, bool)
-    ids: list[Any] = [
-        read_ids(field, [entries[field]], where, ["data"]) if field in entries else None
-        for field in ("by", "strata", "clusters")
-    ]
-    (names, group), stratum, cluster = _in_sorted_order(entries["by"], ids[0], where), *ids[1:]
+    where = read_mask(entries.pop("where")) if "where" in entries else np.ones(size, bool)
+    ids = {f: cross([read_ids(f, [own], where, ["data"]) for own in entries[f]]) for f in entries}
+    names, first_rows, group = _in_sorted_order(entries["by"][0], ids["by"], where)
+    labels = print_entries(read_columns("data", data)[by] if is_name(by) else by, first_rows)
+    stratum, cluster = ids.get("strata"), ids.get("clusters")
     (pair, features), sizes = tables.encode(where), np.bincount(group[where]).tolist()
 
     if design.paired:
         stratum, where = _match_rows(group, where, len(names))
+    elif stratum is not None:
+        require_shared_strata(stratum, where)
+    of_design = [column for column in drop if not (is_name(by) and column == by)]
+    came_with = Given.of(sizes, Grouping(stratum, cluster, where), of_design)
     if design.serial:
         where = _thin(pair, group, where, names, design)
     if cluster is not None:
@@ -123,10 +129,15 @@ def read_groups(
     _check_units(group, stratum, cluster)
     pair = pair._replace(rows=pair.rows[kept], in_x=group == 0, in_y=group > 0)
     design = dataclasses.replace(design, where=None)
-    return Grouped(key, pair, features.take(kept), names, sizes, group, stratum, cluster, design)
+    return Grouped(
+        key, pair, features.take(kept), names, labels, came_with, group, stratum, cluster, design
+    )
 
 
-def _in_sorted_order(labels: np.ndarray, ids: np.ndarray, where: np.ndarray) -> tuple[list, Any]:
+def _in_sorted_order(
+    labels: np.ndarray, ids: np.ndarray, where: np.ndarray
+) -> tuple[list, np.ndarray, np.ndarray]:
+    """The groups, a row of each, and each row's place among them."""
     used, first = np.unique(ids[where], return_index=True)
     require(
         2 <= len(used) <= MOST_GROUPS,
@@ -137,7 +148,7 @@ def _in_sorted_order(labels: np.ndarray, ids: np.ndarray, where: np.ndarray) -> 
     order = sorted(range(len(names)), key=names.__getitem__)
     places = np.full(ids.max() + 1, -1)
     places[used[order]] = range(len(order))
-    return [names[place] for place in order], places[ids]
+    return [names[place] for place in order], np.flatnonzero(where)[first[order]], places[ids]
 
 
 def _match_rows(group: np.ndarray, where: np.ndarray, count: int) -> tuple[Any, Any]:

@@ -1,23 +1,8 @@
-"""What changed and by how much: the record that a result carries, and the tables made from it."""
+"""What changed and by how much: the record that a result carries, and the words made from it."""
 
-from swjax.report.record import (
-    Findings,
-    Report,
-    Slice,
-    Texts,
-    describe,
-    leading_view,
-    name_of_group,
-)
+from swjax.report.describe import describe
+from swjax.report.record import Report, Texts
 from swjax.report.reported import Reported
+from swjax.report.study import Study
 
-__all__ = [
-    "Findings",
-    "Report",
-    "Reported",
-    "Slice",
-    "Texts",
-    "describe",
-    "leading_view",
-    "name_of_group",
-]
+__all__ = ["Report", "Reported", "Study", "Texts", "describe"]

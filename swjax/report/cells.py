@@ -1,10 +1,11 @@
-"""A feature's distribution in each group, as a few words."""
+"""Distributions, differences and single values, as a few words in the user's units."""
 
 import numpy as np
 
 from swjax.report.record import Report
 
 _LONGEST_NAME = 32
+_UNITS = {"category": " points", "boolean": " points", "date": " days", "duration": " s"}
 
 
 def cells_of(report: Report, feature: int) -> list[str]:
@@ -36,14 +37,55 @@ def cells_of(report: Report, feature: int) -> list[str]:
     return ["no values" if np.isnan(means[k]) else entry + cell(k) for k in groups]
 
 
+def difference_of(report: Report, feature: int, pair: int = 0) -> str:
+    """A signed difference with its interval, as in "+0.51 (0.27 to 0.75)"."""
+    kind = report.kinds[feature]
+    limits = np.array([part[pair, feature] for part in report.differences[:3]], float)
+    if np.isnan(limits[0]):
+        return ""
+    label = "".join(f"{shorten(name)} " for name in report.levels_of(feature)[0][:1])
+    label += f"[{report.entries[feature]}]: " * (kind == "vector")
+    if kind in ("category", "boolean"):
+        limits *= 100
+    detail = np.ptp(limits) / 2 if np.ptp(limits) > 0 else abs(limits[0])
+    estimate, low, high = (rounded(value, detail) for value in limits)
+    sign = "+" * (not estimate.startswith("-") and bool(estimate.strip("0.")))
+    interval = "no interval" if np.isnan(limits).any() else f"{low} to {high}"
+    return f"{label}{sign}{estimate}{_UNITS.get(kind, '')} ({interval})"
+
+
+def rounded(value: float, detail: float) -> str:
+    """To the place of the second digit of ``detail``."""
+    if not (0 < detail < np.inf and np.isfinite(value)):
+        return f"{value + 0:.3g}"
+    place = int(np.floor(np.log10(detail))) - 1
+    if not -7 < place < 9 or abs(value) > 1e12:
+        digits = np.clip(np.floor(np.log10(abs(value) or detail)) - place + 1, 1, 15)
+        return f"{value + 0:.{int(digits)}g}"
+    return f"{round(float(value), -min(place, 0)) + 0:,.{max(-place, 0)}f}"
+
+
+def value_of(kind: str, value: float, detail: float) -> str:
+    """One value of a feature, with enough digits to show differences of this size."""
+    if kind == "date":
+        return _date(value, detail)
+    return _number(value, detail) + " s" * (kind == "duration")
+
+
+def amount_of(kind: str, amount: float) -> str:
+    """The size of a change in a feature's values."""
+    amount = abs(amount) * (100 if kind in ("category", "boolean") else 1)
+    return rounded(amount, amount) + _UNITS.get(kind, "")
+
+
 def quartiles(quantiles: np.ndarray) -> np.ndarray:
-    """The three quartiles first, from evenly spaced quantiles on the last axis."""
-    step = quantiles.shape[-1] // 4
-    return np.moveaxis(quantiles[..., step:-1:step], -1, 0)
+    """The three quartiles first, from a profile's quantiles on the last axis."""
+    return np.moveaxis(quantiles[..., 1:-1], -1, 0)
 
 
 def percent(share: float) -> str:
     """Whole percents, with decimals within 1% of either end, so that none is rounded to it."""
+    share = float(np.clip(np.round(share, 7), 0, 1))
     nearest_end = min(share, 1 - share) or 1
     return f"{share:.{int(max(0, np.ceil(-np.log10(nearest_end)) - 1 - (nearest_end < 1e-3)))}%}"
 

@@ -8,49 +8,52 @@ from typing import NamedTuple
 
 import numpy as np
 
+from swjax.core import xp
 from swjax.core.numerics import Array
-from swjax.core.tracing import is_traced
+from swjax.core.powers import ratio
+from swjax.core.xp import gather
 
-_SHOWN, _NAME_BYTES = 8, 128
+_SHOWN, NAME_BYTES = 8, 128
 
 
 class MovedLevels(NamedTuple):
     """Some levels, the most changed first and then empty places.
 
     Attributes:
-        spelled: (levels, bytes) their names in UTF-8, each followed by zeros.
+        spelled: (levels, bytes) their names, as ``spell`` gives them.
         shares: (levels, K) their shares of each group's rows.
     """
 
     spelled: Array
     shares: Array
 
-    def listed(self) -> tuple[list[str], np.ndarray]:
+    def named(self) -> tuple[list[str], np.ndarray]:
         """The names and shares of the levels that there are."""
-        spelled = np.asarray(self.spelled, np.uint8)
-        names = [
-            row.tobytes().rstrip(b"\0").decode(errors="ignore") for row in spelled if row.any()
-        ]
-        return names, np.asarray(self.shares)[: len(names)]
+        count = np.any(self.shares, axis=1).sum()
+        return [read_spelled(row) for row in self.spelled[:count]], np.asarray(self.shares)[:count]
 
 
-def find_moved(codes: np.ndarray, names: Sequence[str], members: Array) -> MovedLevels:
-    """From each row's place among the ``names``, and the (K, N) rows of each group."""
-    moved = MovedLevels(np.zeros((_SHOWN, _NAME_BYTES), np.uint8), np.zeros((_SHOWN, len(members))))
-    if is_traced(members):  # The levels' ranks are unknown, and their names cannot wait for them.
-        return moved
-    counts = [np.bincount(codes[own] + 1, minlength=len(names) + 1) for own in members]
-    shares = (counts / members.sum(axis=1, keepdims=True)).T[1:]
+def find_moved(codes: np.ndarray, names: Sequence[str], masses: Array) -> tuple[MovedLevels, Array]:
+    """Those levels and the first one's code, from the rows' codes and (K, N) weights."""
+    counts = xp.totals_along(codes + 1, masses, len(names) + 1 + _SHOWN)
+    shares = ratio(counts, counts.sum(axis=1, keepdims=True)).T[1:]
     # The change of √share weighs a new or vanished level as its evidence does.
-    order = np.lexsort((-shares.sum(axis=1), -np.ptp(shares**0.5, axis=1).round(12)))
-    for place, level in enumerate(order[shares[order].any(axis=1)][:_SHOWN]):
-        name = _fitted(names[level].encode(errors="backslashreplace"))
-        moved.spelled[place, : len(name)] = list(name)
-        moved.shares[place] = shares[level]
-    return moved
+    moves = xp.ptp(shares**0.5, axis=1)
+    order = xp.lexsort((-shares.sum(axis=1), -xp.round(1e5 * moves)))[:_SHOWN]
+    return MovedLevels(gather(spell([*names, *[""] * _SHOWN]), order), shares[order]), order[0]
+
+
+def spell(names: Sequence[str]) -> np.ndarray:
+    """(names, bytes) in UTF-8, each followed by zeros."""
+    encoded = [_fitted(name.encode(errors="backslashreplace")) for name in names]
+    return np.array(encoded, f"S{NAME_BYTES}").view(np.uint8).reshape(len(names), NAME_BYTES)
+
+
+def read_spelled(row: Array) -> str:
+    return np.asarray(row, np.uint8).tobytes().rstrip(b"\0").decode(errors="ignore")
 
 
 def _fitted(name: bytes) -> bytes:
     """The middle is cut, since long names tend to differ at their ends."""
-    half = _NAME_BYTES // 2 - 2
-    return name if len(name) <= _NAME_BYTES else name[:half] + "…".encode() + name[-half:]
+    half = NAME_BYTES // 2 - 2
+    return name if len(name) <= NAME_BYTES else name[:half] + "…".encode() + name[-half:]

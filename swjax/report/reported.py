@@ -1,6 +1,5 @@
 """Results that read as a report: in a terminal, in a notebook, or as a data frame."""
 
-import html
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -9,9 +8,12 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from swjax.core import xp
+from swjax.core.numerics import Array
 from swjax.inputs import check_count, check_fixed_probability
-from swjax.report.cells import cells_of, percent, printable, quartiles, shorten
+from swjax.report.cells import cells_of, difference_of, percent, quartiles, shorten
+from swjax.report.notes import basis_of, changes_of, legend_of
 from swjax.report.record import Report, Texts
+from swjax.report.summary import Summary
 
 
 class Reported:
@@ -35,13 +37,13 @@ class Reported:
     def _replace(self, **fields: Any) -> Self:
         return super()._replace(**fields).carrying(self.report)  # type: ignore[misc]
 
-    def verdict(self, alpha: float) -> str:
-        """The first line of the summary."""
+    def verdict(self, report: Report) -> list[str]:
+        """The first lines of the summary."""
         raise NotImplementedError
 
-    def differs(self, alpha: float) -> bool:
+    def differs(self, alpha: float | Array) -> bool:
         """Whether a difference was found at this level."""
-        return float(self.pvalue) <= alpha  # type: ignore[attr-defined]
+        return float(self.pvalue) <= float(alpha)  # type: ignore[attr-defined]
 
     def significance(self) -> dict[str, Any]:
         """Each feature's p-values by name. The last are adjusted for the number of features."""
@@ -62,30 +64,34 @@ class Reported:
             group_names: What to call the samples.
             separability: What that function gave for the same samples, to show with the verdict.
         """
-        report, pvalues, order = read_report(self, group_names, alpha)
-        alpha, top = float(report.alpha), check_count("top", top)
-        gaps = bool(report.missing.any())
-        header = ["feature", *(name[0] for name in pvalues), "size", *map(shorten, report.groups)]
-        rows = [header + ["missing"] * gaps] + [
+        report, pvalues = read_report(self, group_names, alpha)
+        order, top, is_pair = report.order, check_count("top", top), len(report.groups) == 2
+        groups, gaps = list(map(shorten, report.groups)), bool(report.missing.any())
+        header = ["feature", *(name[0] for name in pvalues), "size"]
+        header += [f"{groups[1]} − {groups[0]} (95% interval)"] * is_pair
+        rows = [header + groups + ["missing"] * gaps] + [
             [
                 shorten(report.name_of(feature)),
                 *(f"{values[feature]:.3g}" for values in pvalues.values()),
-                f"{report.sizes[feature]:.2f}",
+                f"{report.sizes[feature].max():.2f}"
+                + f" ({groups[report.sizes[feature].argmax()]})" * (not is_pair),
+                *[difference_of(report, feature)] * is_pair,
                 *cells_of(report, feature),
                 *[" / ".join(map(percent, report.missing[feature]))] * gaps,
             ]
             for feature in order[:top]
         ]
-        notes = [f"and {len(order) - top:,} more features"] * (len(order) > top)
-        notes += ["Size is in standard deviations. Numbers show the median and the quartiles."]
-        notes += [f"Also changed: {phrase} (p = {p:.3g})" for phrase, p in changed(report, alpha)]
-        notes += left_out_notes(report)
-        if report.repeats is not None:
-            notes += report.repeats.notes(tuple(map(shorten, report.groups)), self.differs(alpha))
-        opening = self.verdict(alpha).splitlines()
+        opening = self.verdict(report)
         if separability is not None:
             opening.append("Separability: AUC {:.2f}, from {:.2f} to {:.2f}".format(*separability))
-        return Summary.of(opening, rows, notes)
+        flagged, differs = flagged_in(report, pvalues), self.differs(float(report.alpha))
+        changes = changes_of(report, flagged, getattr(self, "view_pvalues", {}), differs)
+        notes = [f"and {len(order) - top:,} more features"] * (len(order) > top)
+        # If no column is flagged, the table is not the news.
+        (notes if len(flagged) else opening).extend(changes)
+        if report.repeats is not None:
+            notes += report.repeats.notes(tuple(groups), differs)
+        return Summary.of(opening, rows, [*notes, *basis_of(report), legend_of(report)])
 
     def to_frame(self, backend: Any = "pandas", *, group_names: Sequence[str] | None = None) -> Any:
         """A row for each feature, the most changed first.
@@ -94,8 +100,8 @@ class Reported:
             backend: "pandas", "polars" or "pyarrow".
             group_names: What to call the samples.
         """
-        report, pvalues, order = read_report(self, group_names)
-        kinds, profiles = np.array(report.kinds), report.profiles
+        report, pvalues = read_report(self, group_names)
+        kinds, profiles, order = np.array(report.kinds), report.profiles, report.order
         low, median, high = quartiles(profiles.quantiles[order])
         by_group = {"median": median, "iqr": high - low}
         by_group |= {"mean": profiles.means[order], "sd": profiles.deviations[order]}
@@ -105,8 +111,13 @@ class Reported:
             "feature": list(map(report.name_of, order)),
             "kind": kinds[order].tolist(),
             **{name: values[order] for name, values in pvalues.items()},
-            "size": report.sizes[order],
+            "size": report.sizes[order].max(axis=1),
         }
+        if len(report.groups) == 2:
+            limits = (part[0, order] for part in report.differences)
+            columns |= dict(zip(("difference", "low", "high"), limits, strict=False))
+        else:
+            columns["size_of"] = [report.groups[k] for k in report.sizes[order].argmax(axis=1)]
         for name, values in (by_group | {"missing": report.missing[order]}).items():
             columns |= {f"{group}_{name}": values[:, k] for k, group in enumerate(report.groups)}
         columns["moved"] = [_moved(*report.levels_of(feature)) for feature in order]
@@ -116,44 +127,10 @@ class Reported:
         return self.summary(top=20)._repr_html_() if _is_one_test(self) else None
 
 
-class Summary(str):
-    """Text, which a notebook shows as a table."""
-
-    markup: str
-
-    @classmethod
-    def of(cls, opening: list[str], rows: list[list[str]], notes: list[str]) -> "Summary":
-        opening, notes = (list(map(printable, lines)) for lines in (opening, notes))
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-        summary = cls("\n".join([*opening, "", *lines, "", *notes]))
-
-        def tagged(tag: str, texts: list[str]) -> str:
-            return "".join(
-                f'<{tag} style="text-align:left">{html.escape(t)}</{tag}>' for t in texts
-            )
-
-        table = "".join(
-            f"<tr>{tagged('td' if i else 'th', row)}</tr>" for i, row in enumerate(rows)
-        )
-        # These classes stop a notebook from reading dollar signs as mathematics.
-        summary.markup = (
-            f'<div class="tex2jax_ignore mathjax_ignore">{tagged("div", opening)}'
-            f"<table>{table}</table>{tagged('div', notes)}</div>"
-        )
-        return summary
-
-    def __repr__(self) -> str:
-        return str.__str__(self)
-
-    def _repr_html_(self) -> str:
-        return self.markup
-
-
 def read_report(
     result: Any, group_names: Sequence[str] | None = None, alpha: float | None = None
-) -> tuple[Report, dict[str, np.ndarray], np.ndarray]:
-    """One test's report and its features' p-values in NumPy, and the features by importance."""
+) -> tuple[Report, dict[str, np.ndarray]]:
+    """One test's report and its features' p-values in NumPy."""
     if not isinstance(result, Reported) or result.report is None:
         raise ValueError("result must come from adaptive_test, compare or feature_tests.")
     if not _is_one_test(result):
@@ -166,32 +143,13 @@ def read_report(
         if isinstance(group_names, str) or len(counts) > 1:
             raise ValueError(f"group_names must be {len(report.groups)} different names.")
         report = report._replace(groups=Texts(map(str, group_names)))
-    return report, pvalues, np.lexsort((-report.sizes, pvalues["pvalue"]))
+    return report, pvalues
 
 
-def left_out_notes(report: Report) -> list[str]:
-    """Lines that say which columns, and how many rows, were not compared."""
-    names: dict[str, list[str]] = {}
-    for name, reason in zip(report.left_out, report.reasons, strict=True):
-        names.setdefault(reason, []).append(shorten(name) or "(no name)")
-    notes = [f"Left out, {reason}: {', '.join(own)}" for reason, own in names.items()]
-    counts = zip(report.groups, report.counted, report.given, strict=True)
-    fewer = [
-        f"{used:,} of {given:,} in {shorten(name)}" for name, used, given in counts if used < given
-    ]
-    return notes + [f"Rows that counted under the design: {', '.join(fewer)}"] * bool(fewer)
-
-
-def changed(report: Report, alpha: float) -> list[tuple[str, float]]:
-    """The clearest flagged relations, without those that a change in one column would explain."""
-    if report.findings is None:
-        return []
-    *_, pvalues, leads = report.findings
-    found: dict[str, float] = {}
-    for finding in np.argsort(-leads):
-        if pvalues[finding] <= alpha and leads[finding] > 1:
-            found.setdefault(report.phrase_of(finding), pvalues[finding])
-    return list(found.items())[:3]
+def flagged_in(report: Report, pvalues: dict[str, np.ndarray]) -> np.ndarray:
+    """The features whose adjusted p-values are within the report's level, the clearest first."""
+    *_, adjusted = pvalues.values()
+    return report.order[adjusted[report.order] <= report.alpha]
 
 
 def _is_one_test(result: Reported) -> bool:

@@ -203,7 +203,7 @@ def _can_reach(alpha: float, result: Any) -> Any:
     if null is None or alpha * (len(null) + 1) > 1 - 1e-6:
         return True
     return require(
-        xp.equal(xp.take(null, 0), result.statistic),
+        xp.asarray(null)[0] == xp.asarray(result.statistic),
         f"With {len(null)} permutations the test could never reject at alpha={alpha:g}. Give it "
         f"num_permutations of at least {int(np.ceil(1 / alpha)) - 1}.",
     )

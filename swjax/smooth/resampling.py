@@ -10,10 +10,10 @@ from swjax.core import xp
 from swjax.core.compilation import Bound, bind, compiled
 from swjax.core.driver import Resampler, map_batches, size_batches
 from swjax.core.numerics import Array
-from swjax.core.powers import norm
+from swjax.core.powers import norm, ratio
 from swjax.core.randomness import Purpose, private_key, random_below, random_words
 from swjax.core.xp import matmul, total_by
-from swjax.effects.resampling import centred, ratio
+from swjax.effects.resampling import centred
 from swjax.effects.tails import unseen_errors, unseen_terms
 from swjax.smooth.cloud import Cloud
 from swjax.smooth.estimate import Estimate, Shape

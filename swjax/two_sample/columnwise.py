@@ -11,15 +11,16 @@ from swjax.core import xp
 from swjax.core.compilation import staged
 from swjax.core.edge import as_result, public, require, short_repr
 from swjax.core.labels import Labels
+from swjax.core.numerics import Array
 from swjax.core.xp import gather, matmul, sort_with_order, unsort
 from swjax.inputs import Data, Kinds
 from swjax.inputs.arguments import MOST_DRAWS
 from swjax.permutation.design import Design
 from swjax.permutation.family import Family, run_family
-from swjax.permutation.ids import has_dependent_rows
 from swjax.permutation.plan import Scheme, check_settings, plan_samples
 from swjax.permutation.statistic import Shuffled
 from swjax.report import Reported, Texts, describe
+from swjax.report.record import Report
 from swjax.two_sample.adaptive import crossovers
 from swjax.two_sample.adaptive.algorithm import MAX_ROWS
 from swjax.two_sample.adaptive.columns import score_columns
@@ -54,7 +55,7 @@ class FeatureResult(Reported, _Fields):
         pvalues: Each is exact, and not adjusted for the others.
         qvalues: Benjamini and Hochberg's. Of the features at or below a level, at most that share
             are false discoveries on average.
-        effect_sizes: The W1 distance between the samples, in standard deviations.
+        effect_sizes: The W1 distance between the samples, in robust standard deviations.
         statistics: The log of one plus the evidence for a change.
         feature_names: The column names, if the samples were tables; otherwise empty.
     """
@@ -62,19 +63,18 @@ class FeatureResult(Reported, _Fields):
     def __repr__(self) -> str:
         return short_repr(self, self._fields[:3])
 
-    def verdict(self, alpha: float) -> str:
+    def verdict(self, report: Report) -> list[str]:
+        alpha, smallest = float(report.alpha), float(report.smallest_pvalue)
         found, total = np.sum(np.asarray(self.qvalues) <= alpha), len(self.qvalues)
         verdict = f"{found:,} of {total:,} features differ, at a false discovery rate of {alpha:g}"
-        smallest = float(self.report.smallest_pvalue) if self.report else 0
         stuck = np.sum((np.asarray(self.pvalues) < 1.01 * smallest) & (self.qvalues > alpha))
-        if not stuck:
-            return verdict
-        return (
-            f"{verdict}\nAnother {stuck:,} have the smallest p-value that these splits allow, "
+        floor = (
+            f"Another {stuck:,} have the smallest p-value that these splits allow, "
             f"{smallest:.3g}, which is too large to flag them"
         )
+        return [verdict, floor] if stuck else [verdict]
 
-    def differs(self, alpha: float) -> bool:
+    def differs(self, alpha: float | Array) -> bool:
         return bool(np.any(np.asarray(self.qvalues) <= alpha))
 
     def significance(self) -> dict[str, Any]:
@@ -129,10 +129,13 @@ def feature_tests(
     owners = features.owners[features.owners >= 0].astype(np.int32)
     scores = score_columns(pair, plan.capacity)
     evidence, pvalues = run_family(plan, Columnwise(plan.scheme), scores, owners)
-    report = describe(
-        pair, features, pair.members(), "xy", has_dependent_rows(plan.design), plan.sizes
+    report = describe(plan, pvalues, evidence)
+    found = (
+        pvalues,
+        _qvalues(pvalues),
+        report.sizes.max(axis=1),
+        xp.log1p(evidence / np.bincount(owners)),
     )
-    found = pvalues, _qvalues(pvalues), report.sizes, xp.log1p(evidence / np.bincount(owners))
     smallest = xp.maximum(plan.smallest_pvalue(), 1 / (most + 1))
     result = FeatureResult._make([*(xp.where(plan.valid, v, np.nan) for v in found), report.names])
     return as_result(result).carrying(report._replace(smallest_pvalue=smallest))

@@ -7,29 +7,33 @@ from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import jax
+import narwhals.stable.v2 as nw
 import numpy as np
 from jax.typing import ArrayLike
 
 from swjax.core import xp
 from swjax.core.compilation import staged
 from swjax.core.edge import as_result, public, short_repr
+from swjax.core.powers import ratio
 from swjax.core.xp import sort_with_order, unsort
 from swjax.inputs import Data, Kinds, check_level
 from swjax.inputs.arguments import MOST_DRAWS
 from swjax.permutation.design import Design
 from swjax.permutation.engine import Outcome, run
-from swjax.permutation.ids import has_dependent_rows
-from swjax.permutation.plan import check_settings, level_to_plan_for
-from swjax.permutation.several import Grouped, read_groups
+from swjax.permutation.plan import Plan, check_settings, level_to_plan_for
+from swjax.permutation.several import read_groups
 from swjax.permutation.splits import GroupShuffles
-from swjax.report import Reported, Texts, describe, name_of_group
-from swjax.report.cells import shorten
-from swjax.two_sample.adaptive.columns import measure_columns
+from swjax.report import Reported, Texts
+from swjax.report.cells import difference_of, shorten
+from swjax.report.record import Report
+from swjax.report.reported import read_report
+from swjax.two_sample.adaptive.columns import Values, measure_columns
 from swjax.two_sample.adaptive.parts import parts_of
 from swjax.two_sample.adaptive.several import AgainstTheRest
 from swjax.two_sample.adaptive.statistic import Adaptive
 
 MAX_ROWS = 200_000
+_PAIRS_SHOWN = 10
 _STOP_AFTER = 20  # for a pair, whose p-value matters only if it is small
 
 
@@ -59,16 +63,52 @@ class CompareResult(Reported, _Fields):
     def __repr__(self) -> str:
         return short_repr(self, self._fields[:4])
 
-    def verdict(self, alpha: float) -> str:
-        found = "The groups differ" if self.differs(alpha) else "No difference was found"
-        pairs = sorted(jax.device_get(self.pair_pvalues).items(), key=lambda pair: pair[1])
+    def verdict(self, report: Report) -> list[str]:
+        found = "The groups differ" if self.differs(report.alpha) else "No difference was found"
+        pvalues, groups = np.array([*self.pair_pvalues.values()]), [*map(shorten, report.groups)]
         flagged = [
-            f"  {' and '.join(shorten(name_of_group(group)) for group in pair)}: p = {pvalue:.3g}"
-            for pair, pvalue in pairs
-            if pvalue <= alpha
+            pair for pair in np.argsort(pvalues, stable=True) if pvalues[pair] <= report.alpha
         ]
-        counted = f"{len(flagged)} of {len(pairs)} pairs flagged"
-        return "\n".join([f"{found}: p = {float(self.pvalue):.3g}, with {counted}", *flagged[:10]])
+        counted = f"{len(flagged)} of {len(pvalues)} pairs flagged"
+        lines = [f"{found}: p = {float(self.pvalue):.3g}, with {counted}"]
+        for pair in flagged[:_PAIRS_SHOWN] if len(groups) > 2 else ():
+            first, second = (groups[k] for k in report.pairs[pair])
+            estimate, low, high = (part[pair] for part in report.differences[:3])
+            clearest = np.nan_to_num(ratio(abs(estimate), high - low), nan=0).argmax()
+            name = shorten(report.name_of(clearest))
+            lines.append(
+                f"  {first} and {second}: p = {pvalues[pair]:.3g}. In {name}, "
+                f"{second} − {first} is {difference_of(report, clearest, pair)}"
+            )
+        lines += [f"  and {len(flagged) - _PAIRS_SHOWN} more"] * (len(flagged) > _PAIRS_SHOWN)
+        if report.smallest_pvalue > report.alpha:
+            lines.append(
+                "The groups are too small to flag any pair: allowing for the number of pairs, "
+                f"none could have a p-value under {min(float(report.smallest_pvalue), 1):.2g}"
+            )
+        return lines
+
+    def pair_frame(
+        self, backend: Any = "pandas", *, group_names: Sequence[str] | None = None
+    ) -> Any:
+        """A row for each pair of groups and each feature, with the second's mean less the first's.
+
+        The p-value is the pair's. The arguments are those of ``to_frame``.
+        """
+        report, _ = read_report(self, group_names)
+        order = report.order
+        first, second = np.array(report.groups)[np.transpose(report.pairs)].repeat(
+            len(order), axis=1
+        )
+        limits = (part[:, order].ravel() for part in report.differences[:3])
+        columns = {
+            "first": first.tolist(),
+            "second": second.tolist(),
+            "pvalue": np.repeat([*self.pair_pvalues.values()], len(order)),
+            "feature": [*map(report.name_of, order)] * len(report.pairs),
+            **dict(zip(("difference", "low", "high"), limits, strict=True)),
+        }
+        return nw.from_dict(columns, backend=backend).to_native()
 
     def significance(self) -> dict[str, Any]:
         return {"pvalue": self.feature_pvalues}
@@ -108,46 +148,41 @@ def compare(
     alpha, num, stop_after = check_settings(alpha, num_permutations, stop_after)
     alpha = check_level(alpha, num)
     grouped = read_groups(key, data, by, design, kinds, MAX_ROWS)
-    count, features = len(grouped.names), grouped.features
-    overall = _test(grouped, range(count), alpha, num, stop_after, batch=num + 1)
+    count = len(grouped.names)
+    plan, of_unit = grouped.plan(range(count), alpha, num, stop_after)
+    overall, values = _test(plan, of_unit, num + 1)
 
     # A pair's test uses only its own rows, so it stays exact when other groups differ.
-    pairs, pvalues = list(itertools.combinations(range(count), 2)), [overall.result.pvalue]
-    most_true = math.comb(count - 1, 2)
-    if count > 2:
-        level = level_to_plan_for(alpha)
-        longer = min(max(num, math.ceil(5 * most_true / level)), MOST_DRAWS)
-        tests = (_test(grouped, pair, alpha, longer, _STOP_AFTER, num + 1) for pair in pairs)
-        pvalues = [outcome.result.pvalue for outcome in tests]
-    adjusted = _step_down(xp.stack(pvalues), max(most_true, 1), overall.result.pvalue)
-    named = ((grouped.names[first], grouped.names[second]) for first, second in pairs)
-
-    dependent = has_dependent_rows(grouped.design)
-    report = describe(
-        grouped.pair, features, grouped.members(), grouped.names, dependent, grouped.sizes
+    pairs, most_true = (
+        list(itertools.combinations(range(count), 2)),
+        max(math.comb(count - 1, 2), 1),
     )
-    parts, report = parts_of(overall, features, report)
+    plans, pvalues = [plan], [overall.result.pvalue]
+    if count > 2:
+        longer = min(max(num, math.ceil(5 * most_true / level_to_plan_for(alpha))), MOST_DRAWS)
+        planned = [grouped.plan(pair, alpha, longer, _STOP_AFTER) for pair in pairs]
+        plans = [own for own, _ in planned]
+        pvalues = [_test(*own, num + 1)[0].result.pvalue for own in planned]
+    adjusted = _step_down(xp.stack(pvalues), most_true, overall.result.pvalue)
+    named = ((grouped.names[first], grouped.names[second]) for first, second in pairs)
+    smallest = min(
+        own._replace(num_splits=own.layout.num_splits()).smallest_pvalue() for own in plans
+    )
+
+    groups = {"groups": grouped.labels, "members": grouped.members(), "pairs": plans}
+    parts, report = parts_of(plan, overall, overall.prepared.state.rows, values, **groups)
     result = CompareResult(*overall.result, OrderedDict(zip(named, adjusted, strict=True)), **parts)
-    return as_result(result).carrying(report._replace(alpha=alpha))
+    return as_result(result).carrying(report._replace(smallest_pvalue=most_true * smallest))
 
 
-def _test(
-    grouped: Grouped,
-    groups: Sequence[int],
-    alpha: Any,
-    num: int,
-    stop_after: int | None,
-    batch: int,
-) -> Outcome:
+def _test(plan: Plan, of_unit: np.ndarray, batch: int) -> tuple[Outcome, Values]:
     """Every choice of groups is padded to the same size, so all share one compilation."""
-    plan, of_unit = grouped.plan(list(groups), alpha, num, stop_after)
     values, columns = measure_columns(
-        plan.pair, plan.features, grouped.capacity, serial=plan.design.serial
+        plan.pair, plan.features, len(of_unit), serial=plan.design.serial
     )
     statistic = AgainstTheRest(Adaptive.for_pairs([plan.pair], plan.scheme), plan.scheme.clustered)
-    shuffles = GroupShuffles(plan.key, plan.layout, of_unit)
-    settings = columns, np.int32(len(groups))
-    return run(plan, statistic, values, settings, resampler=shuffles, batch_for=batch)
+    shuffles, settings = GroupShuffles(plan.key, plan.layout, of_unit), (columns, of_unit.max() + 1)
+    return run(plan, statistic, values, settings, resampler=shuffles, batch_for=batch), values
 
 
 @staged()

@@ -10,9 +10,9 @@ from swjax.core.edge import as_result, public, short_repr
 from swjax.inputs import Data, Kinds
 from swjax.permutation.design import Design
 from swjax.permutation.engine import run
-from swjax.permutation.ids import has_dependent_rows
 from swjax.permutation.plan import plan_test
-from swjax.report import Reported, Texts, describe
+from swjax.report import Reported, Texts
+from swjax.report.record import Report
 from swjax.two_sample.adaptive.columns import measure_columns
 from swjax.two_sample.adaptive.explain import explain_rows
 from swjax.two_sample.adaptive.own_views import apply_view, check_views
@@ -57,9 +57,9 @@ class AdaptiveResult(Reported, _Fields):
     def __repr__(self) -> str:
         return short_repr(self, self._fields[:4])
 
-    def verdict(self, alpha: float) -> str:
-        found = "The samples differ" if self.differs(alpha) else "No difference was found"
-        return f"{found}: p = {float(self.pvalue):.3g}"
+    def verdict(self, report: Report) -> list[str]:
+        found = "The samples differ" if self.differs(report.alpha) else "No difference was found"
+        return [f"{found}: p = {float(self.pvalue):.3g}"]
 
     def significance(self) -> dict[str, Any]:
         return {"pvalue": self.feature_pvalues}
@@ -114,10 +114,7 @@ def adaptive_test(
     values, columns = measure_columns(pair, features, plan.capacity, own, plan.design.serial)
     outcome = run(plan, statistic, values, columns)
 
-    report = describe(
-        pair, features, pair.members(), "xy", has_dependent_rows(plan.design), plan.sizes
-    )
-    parts, report = parts_of(outcome, features, report, names)
-    rows, telling = explain_rows(plan, outcome)
+    parts, report = parts_of(plan, outcome, outcome.prepared.state, values, names)
+    rows, lead = explain_rows(plan, outcome)
     result = as_result(AdaptiveResult(**outcome.result._asdict(), **parts, **rows))
-    return result.carrying(report._replace(alpha=plan.alpha, slice=telling))
+    return result.carrying(report._replace(lead=lead))

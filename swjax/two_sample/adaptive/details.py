@@ -6,22 +6,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from swjax.core.numerics import Array
 from swjax.core.xp import matmul
-from swjax.report import leading_view
+from swjax.report.relations import KINDS
 from swjax.two_sample.adaptive.evidence import FOLDS, evidence_of
-from swjax.two_sample.adaptive.mixture import (
-    COLUMN_VIEWS,
-    PHRASES,
-    changes_of_views,
-    names_of_views,
-)
+from swjax.two_sample.adaptive.mixture import COLUMN_VIEWS, changes_of_views, names_of_views
 from swjax.two_sample.adaptive.pool import chunk_of, standardise
 from swjax.two_sample.adaptive.state import State
 from swjax.two_sample.adaptive.views import JOINT
 
 _LINES = 4
 _CONVINCING = 1000  # Every view with this much evidence has its say, however far another leads.
-_PHRASED = np.equal.outer(PHRASES, [view.phrase for view in JOINT.values()])
+_OF_KIND = np.equal.outer(KINDS, [view.relation for view in JOINT.values()])
 
 
 class Weighed(NamedTuple):
@@ -43,8 +39,8 @@ class Weighed(NamedTuple):
     folds: jax.Array
 
 
-class Relations(NamedTuple):
-    """For each phrase, its best slice's columns, log evidence and z-score."""
+class Candidates(NamedTuple):
+    """For each kind of relation, its best slice's columns, log evidence and z-score."""
 
     columns: jax.Array
     evidence: jax.Array
@@ -58,14 +54,12 @@ class Lines(NamedTuple):
         lines: (lines, N) each row's place. The first is from the leading kind of view.
         trust: (lines,) weights that sum to 1.
         kind: That kind's position among the views' names.
-        phrase: That of the first line, if it is a single slice with one. Otherwise -1.
         correlations: Of the first line with each column's normal scores.
     """
 
     lines: jax.Array
     trust: jax.Array
     kind: jax.Array
-    phrase: jax.Array
     correlations: jax.Array
 
 
@@ -74,16 +68,22 @@ class Details(NamedTuple):
 
     by_name: jax.Array
     by_column: jax.Array
-    relations: Relations
+    relations: Candidates
     lines: Lines | None = None
 
 
-def find_relations(state: State, weighed: Weighed) -> Relations:
-    priors = matmul(_PHRASED * weighed.weights[: len(JOINT)], weighed.priors)
+def leading_view(by_name: Array) -> Array:
+    """The view with most evidence. A gross change fills them all, and then the simplest leads."""
+    most = by_name.max()
+    return (by_name >= most - 0.4 * (most - 10).clip(0)).argmax()
+
+
+def find_relations(state: State, weighed: Weighed) -> Candidates:
+    priors = matmul(_OF_KIND * weighed.weights[: len(JOINT)], weighed.priors)
     evidence = priors * evidence_of(weighed.squares)
     best = evidence.argmax(axis=1)
     scores = jnp.sqrt(weighed.squares[best]) * priors.any(axis=1)
-    return Relations(state.stack.columns[:, best].T, jnp.log1p(evidence.max(axis=1)), scores)
+    return Candidates(state.stack.columns[:, best].T, jnp.log1p(evidence.max(axis=1)), scores)
 
 
 def telling_lines(
@@ -112,9 +112,7 @@ def telling_lines(
 
     scores = standardise(state.scores.reshape(-1, len(state.mask))[: widths[0]], state.mask)[0]
     correlations = matmul(scores, standardise(lines[0], state.mask)[0]) / state.mask.sum()
-    phrases = jnp.asarray(np.arange(1, len(PHRASES) + 1) @ _PHRASED - 1)
-    phrase = jnp.where(views[0] < len(JOINT), phrases[joint[0]], -1)
-    return Lines(lines, trust[views] / trust[views].sum(), kind, phrase, correlations)
+    return Lines(lines, trust[views] / trust[views].sum(), kind, correlations)
 
 
 def _joint_lines(

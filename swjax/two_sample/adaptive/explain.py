@@ -7,16 +7,17 @@ import numpy as np
 from swjax.core import xp
 from swjax.core.compilation import staged
 from swjax.core.edge import on_host
+from swjax.core.numerics import Array
 from swjax.core.sorting import tie_groups
 from swjax.core.xp import sort_with_order, unsort
 from swjax.permutation.engine import Outcome
 from swjax.permutation.plan import Plan
-from swjax.report import Slice
+from swjax.report.record import Lead
 from swjax.two_sample.adaptive.details import Lines
 from swjax.two_sample.adaptive.evidence import FOLDS
 
 
-def explain_rows(plan: Plan, outcome: Outcome) -> tuple[dict[str, Any], Slice]:
+def explain_rows(plan: Plan, outcome: Outcome) -> tuple[dict[str, Array], Lead]:
     """Those fields, and what the telling slice is made of."""
     result, (state, _, order, in_x), found, _ = outcome
     order, in_x, *by_row = on_host((order, in_x, state.mask, state.share, state.fold))
@@ -32,7 +33,7 @@ def explain_rows(plan: Plan, outcome: Outcome) -> tuple[dict[str, Any], Slice]:
 
     scores = *by_sample(row_scores(lines, in_x, mask, share, fold)), *by_sample(lines.lines[0])
     fields = dict(zip(("x_scores", "y_scores", "x_slice", "y_slice"), scores, strict=True))
-    telling = Slice(xp.where(rising >= falling, rising, -falling), lines.phrase)
+    telling = Lead(lines.kind, xp.where(rising >= falling, rising, -falling))
     return fields | {"slice_view": lines.kind}, telling
 
 

@@ -24,7 +24,6 @@ NAMES = (
     "location", "features", "spread", "main axis", "covariance", "neighbourhoods", "interactions",
     "residuals", "subgroups", "heaping",
 )  # fmt: skip
-PHRASES = tuple(dict.fromkeys(view.phrase for view in JOINT.values() if view.phrase))
 # The totals of these views' priors say how tied the values are, how well the columns predict each
 # other, and how much the distances between rows vary.
 _TELLING = "repeats", "looseness", "large bumps"

@@ -19,7 +19,7 @@ class Block(NamedTuple):
     Attributes:
         priors: By view, the weights of the slices. A view's total may say how promising the pool
             looks for it. Slices that are ``shapes`` of lines have (shapes, lines) weights.
-        columns: (k, slices) the columns that fill the places in those views' phrases.
+        columns: (k, slices) the columns of each, in the order in which a report names them.
     """
 
     priors: dict[str, Any]
@@ -31,13 +31,13 @@ class View(NamedTuple):
 
     Attributes:
         name: Under which users get its p-value.
-        phrase: What a report calls one of its slices.
+        relation: Which of the report's ``KINDS`` of relation one of its slices is, if any.
         change: What it looks for: a large change in one or two slices, moderate changes in a small
             share of them, or small changes in many.
     """
 
     name: str
-    phrase: str = ""
+    relation: str = ""
     change: Literal["sparse", "scattered", "dense"] = "sparse"
 
 

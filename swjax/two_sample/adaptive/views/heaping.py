@@ -31,7 +31,7 @@ def slices(places: jax.Array, rows: Rows, ranked: jax.Array) -> list[jax.Array]:
 
 
 _VIEWS = {
-    "round values": View("heaping", "round values of {}"),
-    "repeats": View("heaping", "repeated values of {}"),
+    "round values": View("heaping", "round"),
+    "repeats": View("heaping", "repeats"),
 }
 FAMILY = Family(_VIEWS, fit, slices)

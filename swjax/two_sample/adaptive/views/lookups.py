@@ -71,7 +71,7 @@ def _order_of(scores: jax.Array, mask: jax.Array) -> jax.Array:
 
 
 FAMILY = Family(
-    dict.fromkeys(["lookups", "loose lookups"], View("residuals", "{}, given {}")),
+    dict.fromkeys(["lookups", "loose lookups"], View("residuals", "lookup")),
     fit,
     slices,
     lines,

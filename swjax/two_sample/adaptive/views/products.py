@@ -123,15 +123,15 @@ def _smooth_shapes(core: Standard, rows: Rows) -> jax.Array:
     return shapes(core.of(rows.values.scores), _SMOOTH_SHAPES).reshape(-1, len(rows.mask))
 
 
-_PAIR = View("covariance", "the pair {all}")
+_PAIR = View("covariance", "pair")
 FAMILY = Family(
     {
         "pairs": _PAIR,
         "salient pairs": _PAIR,
         "related pairs": _PAIR,
-        "gap pairs": View("covariance", "the gaps in {}, given {}"),
-        "patterns": View("interactions", "a pattern in {all}"),
-        "triples": View("interactions", "{all} together"),
+        "gap pairs": View("covariance", "gaps"),
+        "patterns": View("interactions", "pattern"),
+        "triples": View("interactions", "triple"),
     },
     fit,
     slices,

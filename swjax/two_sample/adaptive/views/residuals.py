@@ -81,7 +81,7 @@ def fit(pool: Pool) -> tuple[Residuals, list[Block]]:
     share = (outliers[:, None] + 0.5) / (pool.size + 1)
     cuts = 2**0.5 * jax.lax.erf_inv(1 - 2 * share)
 
-    bands = standardise(_bands(pool.core.of(rows.values.scores)), rows.mask)[0]
+    bands = standardise(bands_of(pool.core.of(rows.values.scores)), rows.mask)[0]
     # Among few values, some bands repeat another.
     useful = (columns.distinct > np.array([0, 4, 2, 4, 2])[:, None]).ravel()
     even = (
@@ -116,9 +116,24 @@ def lines(residuals: Residuals, rows: Rows) -> jax.Array:
 
 def slices(residuals: Residuals, rows: Rows, ranked: jax.Array) -> list[jax.Array]:
     (signed, sizes), (target, band) = jnp.split(ranked, 2), residuals.subgroups
-    bands = _bands(residuals.models.core.of(rows.values.scores))
+    bands = bands_of(residuals.models.core.of(rows.values.scores))
     outliers = (0.5 + 4 * (sizes - residuals.cuts)).clip(0, 1)
     return [ranked, outliers, gather(signed, target) * gather(bands, band)]
+
+
+def predictions(residuals: Residuals, rows: Rows, targets: jax.Array) -> tuple[jax.Array, ...]:
+    """For some places in the core: the (k, N) columns in their best models' forms, what is left of
+    those, and (k, core) how heavily each prediction leans on each column."""
+    models, best = residuals.models, residuals.best[:, targets]
+
+    def of_chunk(rows: Rows) -> jax.Array:
+        terms = (_terms(models.core, models.origin, rows) - models.centres) * models.gains
+        both = terms[:, targets], _left_by(models, rows)[:, targets]
+        return jnp.concatenate([jnp.sum(best * part, axis=0) for part in both])
+
+    slopes = jnp.sum(best * matmul(models.within[:, targets], models.precision), axis=0)
+    reliance = abs(slopes * (1 - models.own[targets])).reshape(len(targets), 3, -1).sum(axis=1)
+    return *jnp.split(by_chunks(of_chunk, rows), 2), reliance
 
 
 def _fit_models(pool: Pool) -> tuple[Models, jax.Array]:
@@ -155,7 +170,7 @@ def _left_by(models: Models, rows: Rows) -> jax.Array:
     return jnp.where(jnp.isfinite(left), left, terms[:, : len(models.own)])
 
 
-def _bands(scores: jax.Array) -> jax.Array:
+def bands_of(scores: jax.Array) -> jax.Array:
     """1 at a knot, and falling to 0 at the next ones. The outer bands hold the whole tails."""
     distances = abs(scores.clip(_KNOTS[0], _KNOTS[-1]) - _KNOTS[:, None, None])
     return (1 - distances / (_KNOTS[1] - _KNOTS[0])).clip(0).reshape(-1, scores.shape[1])
@@ -172,8 +187,8 @@ def _inverse(matrix: jax.Array) -> jax.Array:
     return matmul(root.T, root)
 
 
-_GIVEN = View("residuals", "{}, given the other columns")
-_SUBGROUP = View("subgroups", "{}, at some values of {}")
+_GIVEN = View("residuals", "residual")
+_SUBGROUP = View("subgroups", "subgroup")
 FAMILY = Family(
     dict.fromkeys(["residuals", "strong residuals", "outliers"], _GIVEN)
     | {"looseness": _GIVEN._replace(change="dense")}

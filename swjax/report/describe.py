@@ -1,0 +1,155 @@
+"""From a test's rows and p-values to the record that its result carries."""
+
+from collections.abc import Iterable, Sequence
+
+import jax
+import numpy as np
+
+from swjax.core import xp
+from swjax.core.numerics import Array
+from swjax.core.powers import ratio
+from swjax.core.sorting import count_by
+from swjax.core.xp import gather, matmul
+from swjax.inputs import Features
+from swjax.permutation.ids import has_dependent_rows
+from swjax.permutation.plan import Plan
+from swjax.report.differences import Differences, compare_means
+from swjax.report.histograms import count_in_bins
+from swjax.report.levels import find_moved
+from swjax.report.profiles import profile_columns
+from swjax.report.record import Counts, Report, Texts
+from swjax.report.repeats import count_repeats
+from swjax.report.study import Study
+
+_HISTOGRAMS = 6
+
+
+def describe(
+    plan: Plan,
+    pvalues: Array,
+    scores: Array,
+    *,
+    groups: Iterable[str] = "xy",
+    members: Array | None = None,
+    pairs: Sequence[Plan] = (),
+) -> Report:
+    """The report on a plan's rows, whose features have these p-values and strengths of evidence.
+
+    Args:
+        members: (K, N) the rows of each group, if they are not x and y.
+        pairs: The plans of those groups' pairs.
+    """
+    pair, features, study = plan.pair, plan.features, Study.of(plan, members)
+    profiles = profile_columns(pair, features, study)
+    first, entries = _columns_to_show(features, profiles.sizes.max(axis=1))
+    sizes, columns = features.largest(profiles.sizes), first + entries
+    profiles = jax.tree.map(lambda by_column: gather(by_column, columns), profiles)
+    # Small p-values tie at their floor, and large ones at 1, where the evidence still orders them.
+    order = xp.lexsort((-sizes.max(axis=1), -scores * (pvalues > 0.5), pvalues))
+
+    masses = study.masses(np.ones((1, len(pair.rows)), bool), pair.rows.dtype)[0]
+    missing = xp.zeros((len(features.kinds), len(masses)))
+    if features.gaps:
+        shares = matmul(np.stack([*features.gaps.values()]).astype(masses.dtype), masses.T)
+        missing = np.equal.outer(range(len(missing)), [*features.gaps]) @ ratio(
+            shares, masses.sum(1)
+        )
+    moved = {
+        f: find_moved(codes, features.levels[f], masses) for f, codes in features.codes.items()
+    }
+    first_levels = {feature: level for feature, (_, level) in moved.items()}
+
+    shown = order[:_HISTOGRAMS]
+    values, known = (gather(a, shown) for a in _lines(plan, columns, first_levels))
+    differences = [_differences(own, columns, first_levels) for own in pairs or [plan]]
+    left_out = [
+        *features.left_out,
+        *((name, "as part of the design") for name in plan.given.columns),
+    ]
+    return Report(
+        groups=Texts(groups),
+        names=Texts(map(str, features.names or ())),
+        kinds=Texts(features.kinds),
+        left_out=Texts(str(name) for name, _ in left_out),
+        reasons=Texts(reason for _, reason in left_out),
+        counts=_counts(plan, study),
+        order=order,
+        profiles=profiles,
+        entries=entries,
+        sizes=sizes,
+        differences=jax.tree.map(lambda *by_pair: xp.stack(by_pair), *differences),
+        histograms=count_in_bins(values, known, study, gather(profiles.ends, shown)),
+        missing=missing,
+        levels={feature: levels for feature, (levels, _) in moved.items()},
+        repeats=None
+        if has_dependent_rows(plan.design)
+        else count_repeats(pair.rows, study.members),
+    )
+
+
+def _columns_to_show(features: Features, sizes: Array) -> tuple[np.ndarray, Array]:
+    """Each feature's first column, and how far after it a vector's most changed entry stands."""
+    first = np.searchsorted(features.owners[features.owners >= 0], range(len(features.kinds)))
+    entries = np.zeros(len(first), np.int32)
+    for feature in np.flatnonzero(np.array(features.kinds) == "vector"):
+        own = (features.owners == feature) & features.is_value
+        entries = entries + (np.arange(len(first)) == feature) * sizes[own].argmax()
+    return first, entries
+
+
+def _lines(plan: Plan, columns: Array, first_levels: dict[int, Array]) -> tuple[Array, Array]:
+    """(F, N) each feature's values, or marks of a category's level, and which rows have them."""
+    pair, features = plan.pair, plan.features
+    values = gather(pair.given.T, columns)
+    if first_levels:
+        marks = xp.stack([features.codes[f] == level for f, level in first_levels.items()])
+        rows = np.arange(len(values))
+        rows[[*first_levels]] = len(values) + np.arange(len(marks))
+        values = xp.concatenate([values, marks.astype(values.dtype)])[rows]
+    known = np.ones(values.shape, bool)
+    # A gap in a category is one more level, so there it counts.
+    for feature in features.gaps.keys() - first_levels.keys():
+        known[feature] = ~features.gaps[feature]
+    return values, known
+
+
+def _differences(plan: Plan, columns: Array, first_levels: dict[int, Array]) -> Differences:
+    (values, known), features, study = (
+        _lines(plan, columns, first_levels),
+        plan.features,
+        Study.of(plan),
+    )
+    is_rate = np.isin(features.kinds, ["category", "boolean"])
+    candidates = np.bincount(features.owners[features.is_value], minlength=len(is_rate)).clip(1)
+    for feature, names in features.levels.items():
+        candidates[feature] = len(names) if len(names) > 2 else 1
+
+    def of_block(own: slice) -> Differences:
+        return compare_means(values[own], known[own], study, is_rate[own], candidates[own])
+
+    return xp.by_columns(of_block, values.T)
+
+
+def _counts(plan: Plan, study: Study) -> Counts:
+    design, mask = plan.design, study.members.any(axis=0)
+
+    def of_units(ids: Array | None, given: Array | None) -> Array | None:
+        return None if ids is None else xp.stack([(count_by(ids, mask) > 0).sum(), given])
+
+    one_mix = np.True_
+    if study.stratum is not None:
+        present = xp.totals_along(study.stratum, study.members * 1, len(mask)) > 0
+        one_mix = present.all(axis=0).any()
+    words = {
+        "pairs": design.paired,
+        "strata": design.strata is not None,
+        "clusters": design.clusters is not None,
+        "serial": design.serial,
+    }
+    return Counts(
+        rows=xp.stack([study.members.sum(axis=1), np.array(plan.given.rows)]),
+        strata=of_units(study.stratum, plan.given.strata),
+        clusters=of_units(study.unit, plan.given.clusters),
+        one_mix=one_mix,
+        design=Texts(word for word, applies in words.items() if applies),
+    )
