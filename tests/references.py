@@ -7,6 +7,9 @@ import jax
 import numpy as np
 import ot
 
+from swjax.permutation.plan import plan_samples
+from swjax.report.describe import describe
+
 
 def sliced_cost(x, y, directions, p):
     x, y = (np.reshape(np.asarray(rows, float), (len(rows), -1)) for rows in (x, y))
@@ -62,3 +65,9 @@ def compilations():
         yield found
     finally:
         listening.clear()
+
+
+def report_of(x, y, design=None):
+    """The report on two samples, without a test."""
+    plan = plan_samples(jax.random.key(0), x, y, design, "features", tables=True)
+    return describe(plan, *np.ones((2, len(plan.features.kinds))))

@@ -136,3 +136,37 @@ def test_importing_starts_no_backend_and_loads_no_matplotlib():
         "print('matplotlib' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
+SOURCES = {
+    path.relative_to(Path(swjax.__file__).parent).with_suffix("").as_posix(): path.read_text(
+        "utf-8"
+    )
+    for path in Path(swjax.__file__).parent.rglob("*.py")
+}
+KNOW_THE_MODE = {
+    "the core": "core/tracing core/xp core/compilation core/sharding",
+    "the gate": "inputs/arrays inputs/samples inputs/pair inputs/pool permutation/ids "
+    "permutation/plan wasserstein/measures",
+    "the driver": "core/driver simulation/trials smooth/refinement",
+    "the edge": "core/edge",
+}
+LAYERS = (
+    "core inputs permutation wasserstein report two_sample effects smooth fitting simulation "
+    "bounds plot"
+)
+
+
+def test_only_the_gate_the_driver_and_the_edge_know_the_mode():
+    asks = re.compile(r"core\.tracing|core import .*tracing|core\.Tracer\b|trace_state")
+    assert {name for name, text in SOURCES.items() if asks.search(text)} == {
+        name for names in KNOW_THE_MODE.values() for name in names.split()
+    }
+
+
+def test_imports_run_one_way():
+    layers = LAYERS.split()
+    for name, text in SOURCES.items():
+        if name != "__init__":
+            used = {layers.index(own) for own in re.findall(r"^from swjax\.(\w+)", text, re.M)}
+            assert max(used, default=0) <= layers.index(name.split("/")[0]), name

@@ -10,6 +10,7 @@ import swjax
 from experiments.benchmarks.race import draw_figures
 from experiments.problems import Half, Problem, as_given, generate_by_shape
 from experiments.problems.draw import Draw
+from experiments.problems.edits import raise_column
 from experiments.problems.laws import draw_law
 from experiments.problems.sources import draw_table
 from experiments.runner import Run

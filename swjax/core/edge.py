@@ -3,10 +3,11 @@
 A concrete bad value raises ``ValueError``. A traced one cannot, so it makes the result NaN.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from dataclasses import dataclass, field
+from functools import cached_property, wraps
+from typing import Any, Generic, ParamSpec, TypeVar
 
 import jax
 import jax.experimental
@@ -15,9 +16,9 @@ import numpy as np
 
 from swjax.core import xp
 from swjax.core.nesting import arrays_in
-from swjax.core.numerics import default_float
+from swjax.core.numerics import Array, default_float
 from swjax.core.sharding import call_unsharded, no_mesh, to_host
-from swjax.core.tracing import Mode, in_mode, is_recording, is_traced
+from swjax.core.tracing import Mode, in_mode, is_eager, is_recording, is_traced
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -65,6 +66,41 @@ def nan_unless(valid: Any, tree: Result) -> Result:
         return tree
     spoiler = xp.where(valid, np.float16(1), np.float16(np.nan))
     return jax.tree.map(lambda leaf: leaf * spoiler.astype(jnp.result_type(leaf, 1.0)), tree)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Deferred(Generic[Result]):
+    """A call that waits for the host, as a pytree of the arrays among its arguments."""
+
+    arrays: list[Array | None]
+    others: tuple[Hashable, ...] = field(metadata={"static": True})
+    structure: Any = field(metadata={"static": True})
+    function: Callable[..., Result] = field(metadata={"static": True})
+
+    @cached_property
+    def result(self) -> Result:
+        pairs = zip(on_host(self.arrays), self.others, strict=True)
+        leaves = [other if array is None else array for array, other in pairs]
+        return public(self.function)(*self.structure.unflatten(leaves))
+
+
+def now_or_later(
+    function: Callable[..., Result], *args: object, **at_hand: object
+) -> Result | Deferred[Result]:
+    """Run a function of the host's. Under a trace it is deferred, and so costs no compilation.
+
+    Args:
+        at_hand: What the function could make again from its arguments, and need not be kept.
+    """
+    if is_eager() and not is_traced(args):
+        return function(*args, **at_hand)
+    leaves, structure = jax.tree.flatten(args)
+    arrays = [
+        leaf if isinstance(leaf, jax.Array | np.ndarray | np.generic) else None for leaf in leaves
+    ]
+    others = (leaf if array is None else None for leaf, array in zip(leaves, arrays, strict=True))
+    return Deferred(arrays, tuple(others), structure, function)
 
 
 @contextmanager

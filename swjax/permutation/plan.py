@@ -142,6 +142,14 @@ class Plan(NamedTuple):
         stop_after = xp.where(self.enumerated, MANY, self.stop_after or MANY)
         return Limits(total.astype(np.int32), stop_after.astype(np.int32))
 
+    def for_report(self) -> "Plan":
+        """The plan without the user's own ids and masks, which its layout has replaced."""
+        named = {
+            f: f if getattr(self.design, f) is not None else None for f in ("strata", "clusters")
+        }
+        design = Design(self.design.paired, serial=self.design.serial, **named)
+        return self._replace(design=design)
+
     def as_given(self, values: Array, fill: float | bool) -> Array:
         """The values of the plan's rows among all that the samples came with."""
         place = np.full(sum(self.sizes), -1)

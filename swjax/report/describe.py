@@ -1,22 +1,21 @@
 """From a test's rows and p-values to the record that its result carries."""
 
-from collections.abc import Iterable, Sequence
+import itertools
+from collections.abc import Sequence
 
 import jax
 import numpy as np
 
-from swjax.core import xp
-from swjax.core.numerics import Array
 from swjax.core.powers import ratio
 from swjax.core.sorting import count_by
-from swjax.core.xp import gather, matmul
-from swjax.inputs import Features
+from swjax.core.xp import by_columns, gather, matmul, totals_along
+from swjax.inputs import Features, Pair
 from swjax.permutation.ids import has_dependent_rows
 from swjax.permutation.plan import Plan
 from swjax.report.differences import Differences, compare_means
 from swjax.report.histograms import count_in_bins
 from swjax.report.levels import find_moved
-from swjax.report.profiles import profile_columns
+from swjax.report.profiles import Profiles, profile_columns
 from swjax.report.record import Counts, Report, Texts
 from swjax.report.repeats import count_repeats
 from swjax.report.study import Study
@@ -26,29 +25,29 @@ _HISTOGRAMS = 6
 
 def describe(
     plan: Plan,
-    pvalues: Array,
-    scores: Array,
-    *,
-    groups: Iterable[str] = "xy",
-    members: Array | None = None,
-    pairs: Sequence[Plan] = (),
+    pvalues: np.ndarray,
+    scores: np.ndarray,
+    groups: Sequence[str] = "xy",
+    members: np.ndarray | None = None,
+    profiles: Profiles | None = None,
 ) -> Report:
     """The report on a plan's rows, whose features have these p-values and strengths of evidence.
 
     Args:
         members: (K, N) the rows of each group, if they are not x and y.
-        pairs: The plans of those groups' pairs.
+        profiles: Those of the plan's columns, if they are at hand.
     """
-    pair, features, study = plan.pair, plan.features, Study.of(plan, members)
-    profiles = profile_columns(pair, features, study)
+    pair = plan.pair._replace(rows=plan.pair.rows.astype(np.float64, copy=False))
+    features, study = plan.features, Study.of(plan, members)
+    profiles = profiles or profile_columns(pair, features, study)
     first, entries = _columns_to_show(features, profiles.sizes.max(axis=1))
     sizes, columns = features.largest(profiles.sizes), first + entries
     profiles = jax.tree.map(lambda by_column: gather(by_column, columns), profiles)
     # Small p-values tie at their floor, and large ones at 1, where the evidence still orders them.
-    order = xp.lexsort((-sizes.max(axis=1), -scores * (pvalues > 0.5), pvalues))
+    order = np.lexsort((-sizes.max(axis=1), -scores * (pvalues > 0.5), pvalues))
 
     masses = study.masses(np.ones((1, len(pair.rows)), bool), pair.rows.dtype)[0]
-    missing = xp.zeros((len(features.kinds), len(masses)))
+    missing = np.zeros((len(features.kinds), len(masses)))
     if features.gaps:
         shares = matmul(np.stack([*features.gaps.values()]).astype(masses.dtype), masses.T)
         missing = np.equal.outer(range(len(missing)), [*features.gaps]) @ ratio(
@@ -59,9 +58,11 @@ def describe(
     }
     first_levels = {feature: level for feature, (_, level) in moved.items()}
 
-    shown = order[:_HISTOGRAMS]
-    values, known = (gather(a, shown) for a in _lines(plan, columns, first_levels))
-    differences = [_differences(own, columns, first_levels) for own in pairs or [plan]]
+    shown, (values, known) = order[:_HISTOGRAMS], _lines(pair, features, columns, first_levels)
+    differences = [
+        _differences(values, known, features, *study.of_pair(*two))
+        for two in itertools.combinations(range(len(groups)), 2)
+    ]
     left_out = [
         *features.left_out,
         *((name, "as part of the design") for name in plan.given.columns),
@@ -73,12 +74,13 @@ def describe(
         left_out=Texts(str(name) for name, _ in left_out),
         reasons=Texts(reason for _, reason in left_out),
         counts=_counts(plan, study),
+        alpha=0.05 if plan.alpha is None else plan.alpha,
         order=order,
         profiles=profiles,
         entries=entries,
         sizes=sizes,
-        differences=jax.tree.map(lambda *by_pair: xp.stack(by_pair), *differences),
-        histograms=count_in_bins(values, known, study, gather(profiles.ends, shown)),
+        differences=jax.tree.map(lambda *by_pair: np.stack(by_pair), *differences),
+        histograms=count_in_bins(values[shown], known[shown], study, gather(profiles.ends, shown)),
         missing=missing,
         levels={feature: levels for feature, (levels, _) in moved.items()},
         repeats=None
@@ -87,7 +89,7 @@ def describe(
     )
 
 
-def _columns_to_show(features: Features, sizes: Array) -> tuple[np.ndarray, Array]:
+def _columns_to_show(features: Features, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each feature's first column, and how far after it a vector's most changed entry stands."""
     first = np.searchsorted(features.owners[features.owners >= 0], range(len(features.kinds)))
     entries = np.zeros(len(first), np.int32)
@@ -97,15 +99,16 @@ def _columns_to_show(features: Features, sizes: Array) -> tuple[np.ndarray, Arra
     return first, entries
 
 
-def _lines(plan: Plan, columns: Array, first_levels: dict[int, Array]) -> tuple[Array, Array]:
+def _lines(
+    pair: Pair, features: Features, columns: np.ndarray, first_levels: dict[int, np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
     """(F, N) each feature's values, or marks of a category's level, and which rows have them."""
-    pair, features = plan.pair, plan.features
     values = gather(pair.given.T, columns)
     if first_levels:
-        marks = xp.stack([features.codes[f] == level for f, level in first_levels.items()])
+        marks = np.stack([features.codes[f] == level for f, level in first_levels.items()])
         rows = np.arange(len(values))
         rows[[*first_levels]] = len(values) + np.arange(len(marks))
-        values = xp.concatenate([values, marks.astype(values.dtype)])[rows]
+        values = np.concatenate([values, marks.astype(values.dtype)])[rows]
     known = np.ones(values.shape, bool)
     # A gap in a category is one more level, so there it counts.
     for feature in features.gaps.keys() - first_levels.keys():
@@ -113,32 +116,31 @@ def _lines(plan: Plan, columns: Array, first_levels: dict[int, Array]) -> tuple[
     return values, known
 
 
-def _differences(plan: Plan, columns: Array, first_levels: dict[int, Array]) -> Differences:
-    (values, known), features, study = (
-        _lines(plan, columns, first_levels),
-        plan.features,
-        Study.of(plan),
-    )
+def _differences(
+    values: np.ndarray, known: np.ndarray, features: Features, rows: np.ndarray, study: Study
+) -> Differences:
     is_rate = np.isin(features.kinds, ["category", "boolean"])
     candidates = np.bincount(features.owners[features.is_value], minlength=len(is_rate)).clip(1)
     for feature, names in features.levels.items():
         candidates[feature] = len(names) if len(names) > 2 else 1
 
     def of_block(own: slice) -> Differences:
-        return compare_means(values[own], known[own], study, is_rate[own], candidates[own])
+        return compare_means(
+            values[own, rows], known[own, rows], study, is_rate[own], candidates[own]
+        )
 
-    return xp.by_columns(of_block, values.T)
+    return by_columns(of_block, values.T)
 
 
 def _counts(plan: Plan, study: Study) -> Counts:
     design, mask = plan.design, study.members.any(axis=0)
 
-    def of_units(ids: Array | None, given: Array | None) -> Array | None:
-        return None if ids is None else xp.stack([(count_by(ids, mask) > 0).sum(), given])
+    def of_units(ids: np.ndarray | None, given: np.ndarray | None) -> np.ndarray | None:
+        return None if ids is None else np.stack([(count_by(ids, mask) > 0).sum(), given])
 
     one_mix = np.True_
     if study.stratum is not None:
-        present = xp.totals_along(study.stratum, study.members * 1, len(mask)) > 0
+        present = totals_along(study.stratum, study.members * 1, len(mask)) > 0
         one_mix = present.all(axis=0).any()
     words = {
         "pairs": design.paired,
@@ -147,7 +149,7 @@ def _counts(plan: Plan, study: Study) -> Counts:
         "serial": design.serial,
     }
     return Counts(
-        rows=xp.stack([study.members.sum(axis=1), np.array(plan.given.rows)]),
+        rows=np.stack([study.members.sum(axis=1), np.array(plan.given.rows)]),
         strata=of_units(study.stratum, plan.given.strata),
         clusters=of_units(study.unit, plan.given.clusters),
         one_mix=one_mix,

@@ -9,12 +9,9 @@ combined as Newcombe (1998) combines them.
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import stdtrit
 
-from swjax.core import xp
-from swjax.core.compilation import staged
-from swjax.core.numerics import Array
 from swjax.core.powers import ratio
-from swjax.effects.interval import student_quantile
 from swjax.report.study import Study, in_safe_units, within
 
 CONFIDENCE = 0.95
@@ -32,25 +29,24 @@ class Differences(NamedTuple):
             are clearly not zero. NaN if there is none.
     """
 
-    estimate: Array
-    low: Array
-    high: Array
-    by_stratum: Array
+    estimate: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    by_stratum: np.ndarray
 
 
 class _Noise(NamedTuple):
     """Of (F, parts) independent means: the variance, the third cumulant, the degrees of freedom,
     and the share of the mean that one unit has."""
 
-    variance: Array
-    skew: Array
-    freedom: Array
-    unit_share: Array
+    variance: np.ndarray
+    skew: np.ndarray
+    freedom: np.ndarray
+    unit_share: np.ndarray
 
 
-@staged()
 def compare_means(
-    values: Array, known: Array, study: Study, is_rate: Array, candidates: Array
+    values: np.ndarray, known: np.ndarray, study: Study, is_rate: np.ndarray, candidates: np.ndarray
 ) -> Differences:
     """For (F, N) values.
 
@@ -63,23 +59,23 @@ def compare_means(
     values, unit = in_safe_units(values, counted.any(axis=1))
     rate_ends = np.array([0, 1], np.float32) / unit
     # About one of the values, so that an offset costs no digits.
-    origin = xp.take_along_axis(values, counted[:, 0].argmax(axis=1)[:, None], axis=1)
+    origin = np.take_along_axis(values, counted[:, 0].argmax(axis=1)[:, None], axis=1)
     values, rate_ends = (values - origin)[:, None], rate_ends - origin
     with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
         masses = ratio(masses, masses.sum(axis=2, keepdims=True))
         means = (masses * values).sum(axis=2)
-        estimate = xp.where(counted.any(axis=2).all(axis=1), means[:, 1] - means[:, 0], np.nan)
+        estimate = np.where(counted.any(axis=2).all(axis=1), means[:, 1] - means[:, 0], np.nan)
         noise, by_stratum = _noise(values, masses, means, study)
 
-        least = xp.where(counted, values, np.inf).min(axis=2)
-        most = xp.where(counted, values, -np.inf).max(axis=2)
-        ends = xp.stack([least.min(axis=1), most.max(axis=1)], axis=1)
-        ends = xp.where(is_rate[:, None], rate_ends, ends)
+        least = np.where(counted, values, np.inf).min(axis=2)
+        most = np.where(counted, values, -np.inf).max(axis=2)
+        ends = np.stack([least.min(axis=1), most.max(axis=1)], axis=1)
+        ends = np.where(is_rate[:, None], rate_ends, ends)
         # A constant group has no tail, so the range of all values shows where its unseen rows lie.
         unseen = (ends[..., None] - means[:, None]) * (least == most)[:, None]
-        unseen = xp.concatenate([unseen, is_rate[:, None, None] * _SIDES / unit[..., None]], axis=2)
-        is_flat = xp.concatenate([least == most, noise.variance[:, -1:] < 1e-12], axis=1)
-        growth = xp.where(
+        unseen = np.concatenate([unseen, is_rate[:, None, None] * _SIDES / unit[..., None]], axis=2)
+        is_flat = np.concatenate([least == most, noise.variance[:, -1:] < 1e-12], axis=1)
+        growth = np.where(
             is_flat[:, None],
             unseen * noise.unit_share[:, None],
             ratio(noise.skew, noise.variance)[:, None],
@@ -88,37 +84,39 @@ def compare_means(
         # A rate's variance follows from the rate itself. Any other skewness is only an estimate, so
         # it may lengthen a side but not shorten one.
         is_exact = is_rate[:, None, None] & (np.arange(3) < 2) & (study.unit is None)
-        growth = xp.where(is_exact, _SIDES * growth, _MORE_SKEW * (_SIDES * growth).clip(0))
+        growth = np.where(is_exact, _SIDES * growth, _MORE_SKEW * (_SIDES * growth).clip(0))
         variance = noise.variance * ~is_flat
         shares = ratio(variance, variance.sum(axis=1, keepdims=True))
-        freedom = xp.where(
+        freedom = np.where(
             variance.any(axis=1),
             1 / ratio(shares**2, noise.freedom).sum(axis=1),
             noise.freedom.sum(1),
         )
-        z = student_quantile(1 - (1 - CONFIDENCE) / candidates, freedom.clip(1))[:, None, None]
+        z = stdtrit(freedom.clip(1), 1 - (1 - CONFIDENCE) / 2 / candidates)[:, None, None]
         reach = z**2 * growth / 2 + z * (variance[:, None] + (z * growth / 2) ** 2) ** 0.5
         # The first group's mean is subtracted, so its lower end makes the difference's upper one.
-        reach = xp.concatenate([reach[:, ::-1, :1], reach[..., 1:]], axis=2)
+        reach = np.concatenate([reach[:, ::-1, :1], reach[..., 1:]], axis=2)
         below, above = ((reach**2).sum(axis=2) ** 0.5).T
         limits = (end * unit[:, 0] for end in (estimate, estimate - below, estimate + above))
-        most = xp.where(is_rate, 1, np.inf).astype(unit.dtype)
-        estimate, low, high = (xp.clip(end, -most, most) for end in limits)
+        most = np.where(is_rate, 1, np.inf).astype(unit.dtype)
+        estimate, low, high = (np.clip(end, -most, most) for end in limits)
         return Differences(estimate, low, high, by_stratum * unit)
 
 
-def _noise(values: Array, masses: Array, means: Array, study: Study) -> tuple[_Noise, Array]:
+def _noise(
+    values: np.ndarray, masses: np.ndarray, means: np.ndarray, study: Study
+) -> tuple[_Noise, np.ndarray]:
     """Of three parts: each group within its strata, and the strata too small to show their noise.
 
     Those have one unit on a side, as pairs do, and are compared with each other instead.
     """
 
-    def in_strata(by_row: Array) -> Array:
+    def in_strata(by_row: np.ndarray) -> np.ndarray:
         if study.stratum is None:
             return by_row.sum(axis=-1, keepdims=True)
         return within(study.stratum, by_row)
 
-    def in_units(by_row: Array) -> Array:
+    def in_units(by_row: np.ndarray) -> np.ndarray:
         return by_row if study.unit is None else within(study.unit, by_row)
 
     mix = in_strata(masses)
@@ -129,8 +127,8 @@ def _noise(values: Array, masses: Array, means: Array, study: Study) -> tuple[_N
     if study.stratum is None:
         own = _moments(terms, masses, weights, leverages, concentration)
         # One unit cannot show its own noise.
-        own = own._replace(variance=xp.where(concentration[..., 0] < 0.999, own.variance, np.nan))
-        return _Noise(*(xp.pad(part, [(0, 0), (0, 1)]) for part in own)), means * np.nan
+        own = own._replace(variance=np.where(concentration[..., 0] < 0.999, own.variance, np.nan))
+        return _Noise(*(np.pad(part, [(0, 0), (0, 1)]) for part in own)), means * np.nan
 
     small = (concentration > 0.999).any(axis=1, keepdims=True)
     own = _moments(terms, masses * ~small, weights, leverages, concentration)
@@ -138,21 +136,25 @@ def _noise(values: Array, masses: Array, means: Array, study: Study) -> tuple[_N
     terms = mix * (gaps - (means[:, 1] - means[:, 0])[:, None, None])
     between = _moments(terms, first * small, mix, mix, (first * mix).sum(axis=2, keepdims=True))
     alone = (mix > 0.999).any(axis=2) & (small & (first > 0)).any(axis=2)
-    between = between._replace(variance=xp.where(alone, np.nan, between.variance))
+    between = between._replace(variance=np.where(alone, np.nan, between.variance))
 
     # The test of a stratum's own difference is rough, so it takes a z-score of about four.
     spread = (masses * (values - centres) ** 2).sum(axis=2, keepdims=True)
     clear = gaps**2 > 14 * (spread * concentration).sum(axis=1, keepdims=True)
     clear &= ~small & (first > 0)
-    extremes = [xp.where(clear, sign * gaps, -np.inf).max(axis=2) * sign for sign in (-1, 1)]
-    by_stratum = xp.where(clear.any(axis=2), xp.concatenate(extremes, axis=1), np.nan)
+    extremes = [np.where(clear, sign * gaps, -np.inf).max(axis=2) * sign for sign in (-1, 1)]
+    by_stratum = np.where(clear.any(axis=2), np.concatenate(extremes, axis=1), np.nan)
     return _Noise(
-        *(xp.concatenate(both, axis=1) for both in zip(own, between, strict=True))
+        *(np.concatenate(both, axis=1) for both in zip(own, between, strict=True))
     ), by_stratum
 
 
 def _moments(
-    terms: Array, masses: Array, weights: Array, leverages: Array, concentration: Array
+    terms: np.ndarray,
+    masses: np.ndarray,
+    weights: np.ndarray,
+    leverages: np.ndarray,
+    concentration: np.ndarray,
 ) -> _Noise:
     """Sums over units, from their terms and weights as repeated in each of their rows.
 

@@ -8,10 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from swjax.core import xp
-from swjax.core.numerics import Array
 from swjax.core.powers import ratio
-from swjax.core.xp import gather
+from swjax.core.xp import gather, totals_along
 
 _SHOWN, NAME_BYTES = 8, 128
 
@@ -24,8 +22,8 @@ class MovedLevels(NamedTuple):
         shares: (levels, K) their shares of each group's rows.
     """
 
-    spelled: Array
-    shares: Array
+    spelled: np.ndarray
+    shares: np.ndarray
 
     def named(self) -> tuple[list[str], np.ndarray]:
         """The names and shares of the levels that there are."""
@@ -33,13 +31,15 @@ class MovedLevels(NamedTuple):
         return [read_spelled(row) for row in self.spelled[:count]], np.asarray(self.shares)[:count]
 
 
-def find_moved(codes: np.ndarray, names: Sequence[str], masses: Array) -> tuple[MovedLevels, Array]:
+def find_moved(
+    codes: np.ndarray, names: Sequence[str], masses: np.ndarray
+) -> tuple[MovedLevels, np.ndarray]:
     """Those levels and the first one's code, from the rows' codes and (K, N) weights."""
-    counts = xp.totals_along(codes + 1, masses, len(names) + 1 + _SHOWN)
+    counts = totals_along(codes + 1, masses, len(names) + 1 + _SHOWN)
     shares = ratio(counts, counts.sum(axis=1, keepdims=True)).T[1:]
     # The change of √share weighs a new or vanished level as its evidence does.
-    moves = xp.ptp(shares**0.5, axis=1)
-    order = xp.lexsort((-shares.sum(axis=1), -xp.round(1e5 * moves)))[:_SHOWN]
+    moves = np.ptp(shares**0.5, axis=1)
+    order = np.lexsort((-shares.sum(axis=1), -np.round(1e5 * moves)))[:_SHOWN]
     return MovedLevels(gather(spell([*names, *[""] * _SHOWN]), order), shares[order]), order[0]
 
 
@@ -49,7 +49,7 @@ def spell(names: Sequence[str]) -> np.ndarray:
     return np.array(encoded, f"S{NAME_BYTES}").view(np.uint8).reshape(len(names), NAME_BYTES)
 
 
-def read_spelled(row: Array) -> str:
+def read_spelled(row: np.ndarray) -> str:
     return np.asarray(row, np.uint8).tobytes().rstrip(b"\0").decode(errors="ignore")
 
 

@@ -30,10 +30,10 @@ class Counts(NamedTuple):
         design: Its words among "pairs", "strata", "clusters" and "serial".
     """
 
-    rows: Array
-    strata: Array | None
-    clusters: Array | None
-    one_mix: Array
+    rows: np.ndarray
+    strata: np.ndarray | None
+    clusters: np.ndarray | None
+    one_mix: np.ndarray
     design: Texts
 
 
@@ -45,8 +45,8 @@ class Lead(NamedTuple):
         correlations: (F,) those of its most telling slice with each feature's normal scores.
     """
 
-    view: Array
-    correlations: Array | None = None
+    view: np.ndarray
+    correlations: np.ndarray | None = None
 
 
 class Report(NamedTuple):
@@ -74,13 +74,13 @@ class Report(NamedTuple):
     left_out: Texts
     reasons: Texts
     counts: Counts
-    order: Array
+    order: np.ndarray
     profiles: Profiles
-    entries: Array
-    sizes: Array
+    entries: np.ndarray
+    sizes: np.ndarray
     differences: Differences
     histograms: Histograms
-    missing: Array
+    missing: np.ndarray
     levels: dict[int, MovedLevels]
     repeats: Repeats | None
     alpha: float | Array = 0.05

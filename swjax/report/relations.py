@@ -5,11 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from swjax.core import xp
-from swjax.core.compilation import staged
-from swjax.core.numerics import Array
 from swjax.core.powers import ratio
-from swjax.core.xp import sort_with_order
+from swjax.core.xp import totals_along
 from swjax.report import histograms
 from swjax.report.histograms import Histograms, count_in_bins
 from swjax.report.profiles import profile
@@ -42,13 +39,13 @@ class Tables(NamedTuple):
         histograms: Of the line.
     """
 
-    edges: Array
-    centres: Array
-    joint: Array
-    by_second: Array
-    sums: Array
-    by_size: Array
-    correlations: Array
+    edges: np.ndarray
+    centres: np.ndarray
+    joint: np.ndarray
+    by_second: np.ndarray
+    sums: np.ndarray
+    by_size: np.ndarray
+    correlations: np.ndarray
     histograms: Histograms
 
     @classmethod
@@ -76,33 +73,34 @@ class Relations(NamedTuple):
         in_percent: (R,) whether the line is a residual relative to the prediction.
     """
 
-    kinds: Array
-    features: Array
-    labels: Array
-    pvalues: Array
-    alone: Array
-    in_percent: Array
+    kinds: np.ndarray
+    features: np.ndarray
+    labels: np.ndarray
+    pvalues: np.ndarray
+    alone: np.ndarray
+    in_percent: np.ndarray
     tables: Tables
 
 
-@staged()
-def tabulate(columns: Array, line: Array, scores: Array, known: Array, study: Study) -> Tables:
+def tabulate(
+    columns: np.ndarray, line: np.ndarray, scores: np.ndarray, known: np.ndarray, study: Study
+) -> Tables:
     """From (R, 3, N) columns, their normal scores, and (R, N) lines and marks of complete rows."""
     masses = study.masses(known, line.dtype)
     counted = masses.any(axis=1)[:, None]
-    axes = xp.concatenate([columns, line[:, None], abs(line)[:, None]], axis=1)
-    axes = xp.where(counted, axes, 0)
+    axes = np.concatenate([columns, line[:, None], abs(line)[:, None]], axis=1)
+    axes = np.where(counted, axes, 0)
     ranks = (_QUANTILES * (counted.sum(axis=2, keepdims=True) - 1)).round().astype(np.int32)
-    ordered = sort_with_order(xp.where(counted, axes, np.inf))[0]
-    edges = xp.take_along_axis(ordered, ranks.clip(0), axis=2)
+    ordered = np.sort(np.where(counted, axes, np.inf))
+    edges = np.take_along_axis(ordered, ranks.clip(0), axis=2)
     bins = (axes[:, :, None] > edges[..., None]).sum(axis=2, dtype=np.int32)
-    first, second, third, of_line, of_size = xp.split(bins, 5, axis=1)
+    first, second, third, of_line, of_size = np.split(bins, 5, axis=1)
 
-    def count(places: Array, *shape: int, weights: Array = masses) -> Array:
-        totals = xp.totals_along(places, weights, math.prod(shape))
+    def count(places: np.ndarray, *shape: int, weights: np.ndarray = masses) -> np.ndarray:
+        totals = totals_along(places, weights, math.prod(shape))
         return totals.reshape(*totals.shape[:2], *shape)
 
-    present = xp.broadcast_to(counted, axes.shape).astype(line.dtype)
+    present = np.broadcast_to(counted, axes.shape).astype(line.dtype)
     shares = ratio(masses, masses.sum(axis=2, keepdims=True))[:, :, None]
     centred = scores[:, None, :2] - (shares * scores[:, None, :2]).sum(axis=3, keepdims=True)
     covariances = (shares[:, :, 0] * centred.prod(axis=2)).sum(axis=2)

@@ -4,9 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from swjax.core import xp
-from swjax.core.compilation import staged
-from swjax.core.numerics import Array, float_bits
+from swjax.core.numerics import float_bits
 from swjax.core.sorting import count_by, runs
 from swjax.core.xp import unsort
 
@@ -20,9 +18,9 @@ class Repeats(NamedTuple):
         unique: Those whose values occur once.
     """
 
-    within: Array
-    shared: Array
-    unique: Array
+    within: np.ndarray
+    shared: np.ndarray
+    unique: np.ndarray
 
     def notes(self, groups: tuple[str, ...], differ: bool) -> list[str]:
         """A sentence if there are copies. Mere ties fall within and across the groups alike."""
@@ -42,27 +40,26 @@ class Repeats(NamedTuple):
         return []
 
 
-@staged()
-def count_repeats(rows: Array, members: Array) -> Repeats:
+def count_repeats(rows: np.ndarray, members: np.ndarray) -> Repeats:
     """Count the copies among the rows that (K, N) ``members`` puts in each group."""
     original = _first_copies(rows, members.any(axis=0))
-    counts = xp.stack([count_by(original, own) for own in members])
+    counts = np.stack([count_by(original, own) for own in members])
     total = counts.sum(axis=0)
     shared = (total * ((counts > 0).sum(axis=0) > 1)).sum()
-    return Repeats(xp.maximum(counts - 1, 0).sum(axis=1), shared, (total == 1).sum())
+    return Repeats(np.maximum(counts - 1, 0).sum(axis=1), shared, (total == 1).sum())
 
 
-def _first_copies(rows: Array, mask: Array) -> Array:
+def _first_copies(rows: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """For each of the (N, d) rows in the mask, the place of the first such row that equals it."""
-    rows = xp.where(rows == 0, 0, rows)  # Zero has two signs.
+    rows = np.where(rows == 0, 0, rows)  # Zero has two signs.
     bits = float_bits(rows).view(f"uint{8 * rows.dtype.itemsize}")
     # Round numbers differ only in their high bits, so those are folded down before they are mixed.
     half, odd = 4 * rows.dtype.itemsize, 2 * np.arange(rows.shape[1], dtype=bits.dtype) + 1
     mixed = (bits ^ (bits >> half)) * (odd * np.uint32(0x9E3779B9))
     digests = ((mixed ^ (mixed >> half)) * np.uint32(0x85EBCA6B)).sum(axis=1, dtype=bits.dtype)
 
-    order = xp.lexsort((digests, ~mask))
+    order = np.lexsort((digests, ~mask))
     ordered, inside = rows[order], mask[order]
     differs = (ordered[1:] != ordered[:-1]).any(axis=1) | (inside[1:] != inside[:-1])
-    first = runs(xp.concatenate([np.ones(1, bool), differs]))[0]
+    first = runs(np.concatenate([np.ones(1, bool), differs]))[0]
     return unsort(order[first][None], order[None])[0]

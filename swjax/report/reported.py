@@ -8,6 +8,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from swjax.core import xp
+from swjax.core.edge import Deferred
 from swjax.core.numerics import Array
 from swjax.inputs import check_count, check_fixed_probability
 from swjax.report.cells import cells_of, difference_of, percent, quartiles, shorten
@@ -19,7 +20,7 @@ from swjax.report.summary import Summary
 class Reported:
     """For a named tuple that also carries a ``Report``. That is no field, and is not unpacked."""
 
-    report: Report | None = None
+    report: Report | Deferred[Report] | None = None
 
     def __init_subclass__(cls) -> None:
         def rebuild(_: None, parts: Sequence[Any]) -> Any:
@@ -30,9 +31,14 @@ class Reported:
 
         jax.tree_util.register_pytree_node(cls, flatten, rebuild)
 
-    def carrying(self, report: Report | None) -> Self:
+    def carrying(self, report: Report | Deferred[Report] | None) -> Self:
         self.report = report
         return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A deferred report holds the rows, which a pickle of one test should not."""
+        is_ready = isinstance(self.report, Deferred) and _is_one_test(self)
+        return {"report": read_report(self)[0] if is_ready else self.report}
 
     def _replace(self, **fields: Any) -> Self:
         return super()._replace(**fields).carrying(self.report)  # type: ignore[misc]
@@ -135,7 +141,8 @@ def read_report(
         raise ValueError("result must come from adaptive_test, compare or feature_tests.")
     if not _is_one_test(result):
         raise ValueError("result must be one test with a p-value, not a batch, a tracer or NaN.")
-    report, pvalues = jax.tree.map(np.asarray, (result.report, result.significance()))
+    made = result.report.result if isinstance(result.report, Deferred) else result.report
+    report, pvalues = jax.tree.map(np.asarray, (made, result.significance()))
     if alpha is not None:
         report = report._replace(alpha=check_fixed_probability("alpha", alpha))
     if group_names is not None:

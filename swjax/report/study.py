@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from swjax.core import xp
@@ -31,6 +32,13 @@ class Study(NamedTuple):
             roles_in(layout).stratum if scheme.stratified else None,
             layout.unit if scheme.clustered else None,
         )
+
+    def of_pair(self, first: int, second: int) -> tuple[np.ndarray, "Study"]:
+        """The rows of two groups, and their own study."""
+        members = np.asarray(self.members)[[first, second]]
+        rows = np.flatnonzero(members.any(axis=0))
+        ids = jax.tree.map(lambda own: np.unique_inverse(own[rows])[1], (self.stratum, self.unit))
+        return rows, Study(members[:, rows], *ids)
 
     def masses(self, known: Array, dtype: np.dtype) -> Array:
         """(k, K, N) weights for (k, N) marks of the rows that have a value, with a mean of 1.

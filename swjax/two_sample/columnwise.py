@@ -9,7 +9,7 @@ import numpy as np
 
 from swjax.core import xp
 from swjax.core.compilation import staged
-from swjax.core.edge import as_result, public, require, short_repr
+from swjax.core.edge import as_result, nan_unless, now_or_later, public, require, short_repr
 from swjax.core.labels import Labels
 from swjax.core.numerics import Array
 from swjax.core.xp import gather, matmul, sort_with_order, unsort
@@ -17,10 +17,12 @@ from swjax.inputs import Data, Kinds
 from swjax.inputs.arguments import MOST_DRAWS
 from swjax.permutation.design import Design
 from swjax.permutation.family import Family, run_family
-from swjax.permutation.plan import Scheme, check_settings, plan_samples
+from swjax.permutation.plan import Plan, Scheme, check_settings, plan_samples
 from swjax.permutation.statistic import Shuffled
 from swjax.report import Reported, Texts, describe
+from swjax.report.profiles import Profiles, profile_columns
 from swjax.report.record import Report
+from swjax.report.study import Study
 from swjax.two_sample.adaptive import crossovers
 from swjax.two_sample.adaptive.algorithm import MAX_ROWS
 from swjax.two_sample.adaptive.columns import score_columns
@@ -129,16 +131,25 @@ def feature_tests(
     owners = features.owners[features.owners >= 0].astype(np.int32)
     scores = score_columns(pair, plan.capacity)
     evidence, pvalues = run_family(plan, Columnwise(plan.scheme), scores, owners)
-    report = describe(plan, pvalues, evidence)
-    found = (
-        pvalues,
-        _qvalues(pvalues),
-        report.sizes.max(axis=1),
-        xp.log1p(evidence / np.bincount(owners)),
-    )
     smallest = xp.maximum(plan.smallest_pvalue(), 1 / (most + 1))
-    result = FeatureResult._make([*(xp.where(plan.valid, v, np.nan) for v in found), report.names])
-    return as_result(result).carrying(report._replace(smallest_pvalue=smallest))
+    profiles = profile_columns(pair, features, Study.of(plan))
+    report = now_or_later(
+        _report_on, plan.for_report(), pvalues, evidence, smallest, profiles=profiles
+    )
+    sizes = features.largest(profiles.sizes)
+    found = pvalues, _qvalues(pvalues), sizes.max(axis=1), xp.log1p(evidence / np.bincount(owners))
+    names = Texts(map(str, features.names or ()))
+    return as_result(FeatureResult(*nan_unless(plan.valid, found), names)).carrying(report)
+
+
+def _report_on(
+    plan: Plan,
+    pvalues: np.ndarray,
+    evidence: np.ndarray,
+    smallest: float,
+    profiles: Profiles | None = None,
+) -> Report:
+    return describe(plan, pvalues, evidence, profiles=profiles)._replace(smallest_pvalue=smallest)
 
 
 @staged()

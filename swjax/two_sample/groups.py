@@ -13,7 +13,7 @@ from jax.typing import ArrayLike
 
 from swjax.core import xp
 from swjax.core.compilation import staged
-from swjax.core.edge import as_result, public, short_repr
+from swjax.core.edge import as_result, now_or_later, public, short_repr
 from swjax.core.powers import ratio
 from swjax.core.xp import sort_with_order, unsort
 from swjax.inputs import Data, Kinds, check_level
@@ -28,7 +28,7 @@ from swjax.report.cells import difference_of, shorten
 from swjax.report.record import Report
 from swjax.report.reported import read_report
 from swjax.two_sample.adaptive.columns import Values, measure_columns
-from swjax.two_sample.adaptive.parts import parts_of
+from swjax.two_sample.adaptive.parts import parts_of, report_on
 from swjax.two_sample.adaptive.several import AgainstTheRest
 from swjax.two_sample.adaptive.statistic import Adaptive
 
@@ -169,10 +169,12 @@ def compare(
         own._replace(num_splits=own.layout.num_splits()).smallest_pvalue() for own in plans
     )
 
-    groups = {"groups": grouped.labels, "members": grouped.members(), "pairs": plans}
-    parts, report = parts_of(plan, overall, overall.prepared.state.rows, values, **groups)
+    parts, evidence = parts_of(plan, overall)
+    groups = Texts(grouped.labels), grouped.members(), most_true * smallest
+    fitted = values, overall.prepared.state.rows, overall.prepared.order
+    report = now_or_later(report_on, plan.for_report(), evidence, *groups, fitted=fitted)
     result = CompareResult(*overall.result, OrderedDict(zip(named, adjusted, strict=True)), **parts)
-    return as_result(result).carrying(report._replace(smallest_pvalue=most_true * smallest))
+    return as_result(result).carrying(report)
 
 
 def _test(plan: Plan, of_unit: np.ndarray, batch: int) -> tuple[Outcome, Values]:

@@ -1,4 +1,5 @@
 import pickle
+from functools import partial
 
 import jax
 import numpy as np
@@ -10,9 +11,8 @@ from scipy.stats import wasserstein_distance
 
 import swjax
 from experiments.adaptive.tables import shipped
-from swjax.inputs import read_tables
-from swjax.report import describe
-from tests.references import normal
+from swjax.permutation.several import read_groups
+from tests.references import normal, report_of
 
 ODD = "<b>cost</b> $\\bad$\n{0} and a name that goes on for far too long"
 
@@ -38,9 +38,10 @@ def test_the_frame_agrees_with_pandas_and_scipy(penguins, result):
         x, y = (table[name].dropna() for table in penguins)
         found = frame.loc[name, ["a_median", "c_median", "a_iqr", "c_mean", "c_sd", "a_missing"]]
         iqr = x.quantile(0.75) - x.quantile(0.25)
-        expected = [x.median(), y.median(), iqr, y.mean(), y.std(ddof=0), 1 / 152]
+        expected = [x.median(), y.median(), iqr, y.mean(), y.std(), 1 / 152]
         np.testing.assert_allclose(found.astype(float), expected, rtol=1e-9)
-        size = wasserstein_distance(x, y) / min(x.std(ddof=0), y.std(ddof=0))
+        spread = min((own - own.median()).abs().mean() for own in (x, y)) * (np.pi / 2) ** 0.5
+        size = wasserstein_distance(x, y) / spread
         assert frame.loc[name, "size"] == pytest.approx(size)
     assert frame.loc["island", "moved"].startswith("Torgersen: 34% → 0%; Biscoe: 29% → 0%")
     assert isinstance(result.to_frame("polars"), pl.DataFrame)
@@ -67,8 +68,7 @@ def test_the_report_follows_the_result_without_being_a_field(result):
 def test_the_size_keeps_growing_and_has_no_units(change):
     def size(amount, unit):
         x, y = normal(2, 300)
-        pair, features = read_tables({"x": unit * x, "y": unit * change(y, amount)}).encode()
-        return describe(pair, features, np.stack([pair.in_x, pair.in_y]), "xy").sizes[0]
+        return report_of(unit * x, unit * change(y, amount)).sizes.max()
 
     assert size(100, 1) > 8 * size(10, 1) > 25 * size(2, 1)
     assert size(10, 1e-200) == pytest.approx(size(10, 1))
@@ -77,10 +77,10 @@ def test_the_size_keeps_growing_and_has_no_units(change):
 def test_the_sheet_shows_every_name_whole_and_as_plain_text(result):
     figure = swjax.plot.differences(result, group_names=["_first", "$\\second$"])
     figure.canvas.draw()
-    assert [ax.get_title() for ax in figure.axes[5:7]] == ["island", "flipper_length_mm"]
+    assert [title for ax in figure.axes if (title := ax.get_title())][2] == "island"
     assert [text.get_text()[1:] for text in figure.legends[0].texts] == ["_first", "$\\second$"]
     assert not any(t.get_parse_math() for t in figure.findobj(Text) if "$" in t.get_text()[1:8])
-    titles = [ax.title.get_window_extent() for ax in figure.axes]
+    titles = [ax.title.get_window_extent() for ax in figure.axes if ax.get_title()]
     assert all(box.x0 >= 0 and box.x1 <= figure.bbox.x1 for box in titles)
     assert all(box.count_overlaps(titles) == 1 for box in titles)
 
@@ -141,3 +141,51 @@ def test_the_summary_counts_the_rows_that_took_part(key):
     design = swjax.Design(where=(np.arange(40) < 25, np.ones(40, bool)))
     result = swjax.feature_tests(key, *normal(2, 40), design=design, num_permutations=99)
     assert "Rows that counted under the design: 25 of 40 in x" in result.summary()
+
+
+def test_a_traced_call_gives_the_eager_report_and_pickles_without_its_rows(key):
+    x, y = normal(2, 4000, 3).astype(np.float32)
+    y[:, 1] = 0.6 * y[:, 0] + 0.8 * y[:, 1]
+    design = swjax.Design(strata=(np.arange(4000) % 3,) * 2)
+    test = partial(swjax.feature_tests, num_permutations=99)
+    eager, traced = test(key, x, y, design=design), jax.jit(test)(key, x, y, design=design)
+    assert traced.summary() == eager.summary() == pickle.loads(pickle.dumps(traced)).summary()
+    assert len(pickle.dumps(traced)) < x.nbytes / 4
+
+
+@pytest.mark.slow
+def test_one_test_of_a_batch_names_its_relation_as_an_eager_call_does(key):
+    x, y = normal(2, 2, 200, 4).astype(np.float32)
+    for rows in x, y:
+        rows[..., 3] = 0.1 * rows[..., 3] + rows[..., :3].sum(axis=-1)
+    y[1, :40, 3] = y[1, 39::-1, 3]
+    test = partial(swjax.adaptive_test, key, num_permutations=99)
+    second = jax.tree.map(lambda leaf: leaf[1], jax.jit(jax.vmap(test))(x, y))
+    line = second.summary().splitlines()[1]
+    assert "given the other columns" in line and line == test(x[1], y[1]).summary().splitlines()[1]
+
+
+def test_a_lone_column_has_the_tests_own_pvalue(key):
+    x, y = normal(2, 150)
+    y[:60] = y[:60].round(1)
+    result = swjax.adaptive_test(key, x, y, num_permutations=99)
+    assert result.feature_pvalues.tolist() == [result.pvalue] and result.reject
+
+
+@pytest.mark.parametrize(
+    ("groups", "names"),
+    [
+        (np.array([0.1, 2.0], np.float32), ["0.1", "2"]),
+        (pd.to_datetime(["2021-03-01", "2021-04-01"]), ["2021-03-01", "2021-04-01"]),
+        (pd.period_range("2021-03", periods=2, freq="M"), ["2021-03", "2021-04"]),
+        (
+            pd.date_range("2021", periods=2, tz="Asia/Tokyo"),
+            ["2021-01-01 00:00:00+09:00", "2021-01-02 00:00:00+09:00"],
+        ),
+        (pd.cut([1, 9], [0, 5, 10]), ["(0, 5]", "(5, 10]"]),
+        (pd.array([7, 8], "Int64"), ["7", "8"]),
+    ],
+)
+def test_group_names_print_as_the_user_wrote_them(key, groups, names):
+    table = pd.DataFrame({"g": pd.Series(groups).repeat(20).array, "v": normal(40)})
+    assert read_groups(key, table, "g", None, None, 100).labels == names

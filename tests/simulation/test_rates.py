@@ -10,6 +10,7 @@ import scipy.stats
 
 import swjax
 from swjax.simulation import trials
+from tests.references import compilations
 
 
 def shifted(key, n, shift=0.5):
@@ -151,3 +152,16 @@ def test_samplers_that_compare_equal_are_kept_apart(key):
         1,
         0,
     ]
+
+
+def test_a_short_run_of_a_built_in_test_shares_its_code_between_sizes(key):
+    def sample(key, n):
+        return tuple(jax.random.normal(key, (2, n, 2)))
+
+    test = partial(swjax.mmd_test, num_permutations=99)
+    swjax.power(key, sample, test, 20, num_trials=8)
+    with compilations() as compiled:
+        eager = swjax.power(key, sample, test, 22, num_trials=8)
+    assert len(compiled) == 1  # the sampler
+    whole = swjax.power(key, sample, test, 22, num_trials=8, batch_size=4)
+    np.testing.assert_array_equal(eager.pvalues, whole.pvalues)

@@ -117,3 +117,13 @@ def test_many_small_groups_add_up_as_in_an_anova(key):
     frame = table(2).assign(group=ROW // 5, a=lambda rows: rows.a + 2 * (ROW < 20))
     assert f_oneway(*frame.a[:60].to_numpy().reshape(-1, 5)).pvalue < 1e-4
     assert swjax.compare(key, frame[:60], "group", num_permutations=199).pvalue <= 0.02
+
+
+def test_each_pair_gets_its_difference_and_tiny_groups_are_said_to_be_so(key):
+    table = pd.DataFrame({"g": list("abcde") * 3, "v": normal(15) + 9 * np.tile(range(5), 3)})
+    result = swjax.compare(key, table, "g")
+    pairs, means = result.pair_frame(), table.groupby("g").v.mean()
+    expected = means[pairs.second].to_numpy() - means[pairs["first"]].to_numpy()
+    np.testing.assert_allclose(pairs.difference, expected)
+    assert result.reject and "too small to flag any pair" in result.summary()
+    assert result.to_frame().size_of[0] in "ae"

@@ -1,5 +1,7 @@
 """Changes that no single column shows."""
 
+import re
+
 import jax
 import numpy as np
 import pandas as pd
@@ -74,3 +76,40 @@ def test_no_false_alarms_on_a_real_table_with_text_and_gaps(key):
         pvalues.append(swjax.adaptive_test(trial_key, rows[:90], rows[90:], num_permutations=19)[1])
     assert_level(np.array(pvalues) <= 0.05, exact=True)
     assert_level(np.array(pvalues) <= 0.5, alpha=0.5, exact=True)
+
+
+def test_a_relation_comes_with_its_direction_and_amount_and_gets_the_panel(key):
+    x, y = one_pair(np.random.default_rng(0), 500, 500)
+    result = swjax.adaptive_test(key, x, y, num_permutations=199)
+    said = re.search(r"feature 7 is (\S+) in y, against (\S+) in x", result.summary()).groups()
+    expected = [np.corrcoef(rows[:, 2], rows[:, 7])[0, 1] for rows in (y, x)]
+    np.testing.assert_allclose(np.float64(said), expected, atol=0.02)
+    figure = swjax.plot.differences(result)
+    figure.canvas.draw()
+    assert [ax.get_title() for ax in figure.axes][1:] == ["the pair feature 2 and feature 7"]
+
+    result = swjax.adaptive_test(
+        key, *joint.discount(np.random.default_rng(0), 500, 500), num_permutations=199
+    )
+    (percent,) = re.search(
+        r"feature 6 is lower in y than in x by (\d+)%", result.summary()
+    ).groups()
+    assert 12 <= int(percent) <= 18
+    swjax.plot.differences(result).canvas.draw()
+
+
+@pytest.mark.parametrize("change", ["gaps", "shift", "scale"])
+def test_no_relation_is_claimed_when_one_column_changes_alone(key, change):
+    rng, claims = np.random.default_rng(0), 0
+    for _ in range(10):
+        x, y = (
+            pd.DataFrame(rows, columns=list("abcdefgh")) for rows in rng.normal(size=(2, 500, 8))
+        )
+        x, y = (rows.assign(b=rows.a + rows.c + 0.3 * rows.b) for rows in (x, y))
+        changed = {"gaps": y.a.mask(rng.random(500) < 0.3), "shift": y.a + 1, "scale": 2 * y.a}
+        summary = swjax.adaptive_test(
+            key, x, y.assign(a=changed[change]), num_permutations=199
+        ).summary()
+        assert summary.splitlines()[3].startswith("a ")
+        claims += "Also changed" in summary
+    assert claims <= 1

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 from jax.typing import ArrayLike
 
-from swjax.core.edge import as_result, public, short_repr
+from swjax.core.edge import as_result, now_or_later, public, short_repr
 from swjax.inputs import Data, Kinds
 from swjax.permutation.design import Design
 from swjax.permutation.engine import run
@@ -16,7 +16,7 @@ from swjax.report.record import Report
 from swjax.two_sample.adaptive.columns import measure_columns
 from swjax.two_sample.adaptive.explain import explain_rows
 from swjax.two_sample.adaptive.own_views import apply_view, check_views
-from swjax.two_sample.adaptive.parts import parts_of
+from swjax.two_sample.adaptive.parts import parts_of, report_on
 from swjax.two_sample.adaptive.statistic import Adaptive
 
 MAX_ROWS = 1_000_000
@@ -114,7 +114,8 @@ def adaptive_test(
     values, columns = measure_columns(pair, features, plan.capacity, own, plan.design.serial)
     outcome = run(plan, statistic, values, columns)
 
-    parts, report = parts_of(plan, outcome, outcome.prepared.state, values, names)
+    parts, evidence = parts_of(plan, outcome, names)
     rows, lead = explain_rows(plan, outcome)
-    result = as_result(AdaptiveResult(**outcome.result._asdict(), **parts, **rows))
-    return result.carrying(report._replace(lead=lead))
+    fitted = values, outcome.prepared.state, outcome.prepared.order
+    report = now_or_later(report_on, plan.for_report(), evidence._replace(lead=lead), fitted=fitted)
+    return as_result(AdaptiveResult(**outcome.result._asdict(), **parts, **rows)).carrying(report)

@@ -1,24 +1,27 @@
 """From the slices that the test flagged to the report's tables of counts, in the user's units."""
 
+from typing import TypeAlias
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.core import xp
 from swjax.core.compilation import compiled
 from swjax.core.edge import on_host
 from swjax.core.numerics import Array, default_float
 from swjax.core.powers import ratio
 from swjax.core.xp import gather, matmul, sort_with_order, unsort
 from swjax.inputs import Features, pad_rows
-from swjax.permutation.engine import Outcome
+from swjax.permutation.engine import prepare
 from swjax.permutation.plan import Plan
 from swjax.report.levels import NAME_BYTES, spell
 from swjax.report.relations import KINDS, MOST_RELATIONS, Relations, Tables, tabulate
 from swjax.report.study import Study, in_safe_units
-from swjax.two_sample.adaptive.columns import Values
+from swjax.two_sample.adaptive.columns import Values, measure_columns
+from swjax.two_sample.adaptive.details import Details
 from swjax.two_sample.adaptive.pool import mean_over, standardise
 from swjax.two_sample.adaptive.state import State
+from swjax.two_sample.adaptive.statistic import Adaptive
 from swjax.two_sample.adaptive.views import FAMILIES, residuals
 
 # A prediction depends on a column if it moves by this many deviations for each of the column's.
@@ -26,61 +29,60 @@ _RELIANCE = 0.08
 _WORTH_TABLES = 0.2  # A summary may ask for a larger level than the test's, up to this.
 
 
+Fitted: TypeAlias = tuple[Values, State, Array]
+"""A test's columns, its views as they were fitted, and the order that those have the rows in."""
+
+
 def describe_relations(
     plan: Plan,
     study: Study,
-    outcome: Outcome,
-    state: State,
-    values: Values,
-    pvalues: Array,
-    of_features: Array,
+    details: Details,
+    pvalues: np.ndarray,
+    of_features: np.ndarray,
+    fitted: Fitted | None,
 ) -> Relations:
     """The clearest few, from the p-values of each kind's best slice and those of the features."""
-    features, details, size = plan.features, outcome.found.details, len(plan.pair.rows)
-    columns, _, scores = details.relations
-    columns = xp.where(columns < 0, columns[:, :1], columns).clip(max=len(features.owners) - 1)
-    owners = features.owners.clip(0).astype(np.int32)
-    of_columns = gather(features.largest(details.by_column), gather(owners, columns))
-    pvalues = xp.where(scores > of_columns.max(axis=1) + 1, pvalues, 1)
-    kinds = xp.lexsort((-scores, pvalues))[:MOST_RELATIONS]
+    features, size = plan.features, len(plan.pair.rows)
+    columns, _, scores = map(np.asarray, details.relations)
+    columns = np.where(columns < 0, columns[:, :1], columns).clip(max=len(features.owners) - 1)
+    owners = features.owners.clip(0)
+    of_columns = features.largest(details.by_column)[owners[columns]]
+    pvalues = np.where(scores > of_columns.max(axis=1) + 1, pvalues, 1)
+    kinds = np.lexsort((-scores, pvalues))[:MOST_RELATIONS]
     columns, pvalues = columns[kinds], pvalues[kinds]
-    if xp.surely(pvalues[0] > xp.maximum(plan.alpha, _WORTH_TABLES)):
-        labels = np.zeros((*columns.shape, NAME_BYTES), np.uint8)
-        return Relations(
-            kinds,
-            columns,
-            labels,
-            0 * pvalues + 1,
-            pvalues,
-            pvalues < 0,
+    if not pvalues[0] <= max(plan.alpha, _WORTH_TABLES):
+        labels, empty = (
+            np.zeros((*columns.shape, NAME_BYTES), np.uint8),
             Tables.empty(len(study.members)),
         )
+        return Relations(kinds, columns, labels, 0 * pvalues + 1, pvalues, pvalues < 0, empty)
 
-    def is_of(*names: str) -> Array:
+    def is_of(*names: str) -> np.ndarray:
         return gather(np.isin(KINDS, names), kinds)[:, None]
 
-    by_column = plan.pair.rows.T
+    values, state, order = fitted or _fit_again(plan)
+    by_column = plan.pair.rows.T.astype(np.float64, copy=False)
     own, unit = in_safe_units(gather(by_column, columns[:, :2].ravel()), plan.pair.mask)
-    own = pad_rows(own.T, len(outcome.prepared.order), default_float()).T.reshape(len(kinds), 2, -1)
-    members = pad_rows(study.members.T, len(outcome.prepared.order)).T
-    found = _residuals(state, outcome.prepared.order, columns[:, 0], own, members)
+    own = pad_rows(own.T, len(order), default_float()).T.reshape(len(kinds), 2, -1)
+    members = pad_rows(study.members.T, len(order)).T
+    found = _residuals(state, order, columns[:, 0], own, members)
     left, unlike, reliance, of_subgroup = on_host(found)
     reliance = reliance[:, : len(owners)]
-    partners = xp.where(
+    partners = np.where(
         is_of("residual") & (np.arange(3) == 1), reliance.argmax(1)[:, None], columns
     )
-    partners = xp.where(is_of("subgroup") & (np.arange(3) == 1), of_subgroup[:, None], partners)
+    partners = np.where(is_of("subgroup") & (np.arange(3) == 1), of_subgroup[:, None], partners)
     partners = partners.clip(max=len(owners) - 1)
     shown = gather(by_column, partners) + gather(plan.pair.offset, partners)[..., None]
 
-    def marks(form: Array) -> Array:
+    def marks(form: np.ndarray) -> np.ndarray:
         return gather(form[:size].T, columns[:, 0]).astype(shown.dtype)
 
-    line = xp.where(is_of("lookup"), unlike, left)[:, :size] * unit[::2]
+    line = np.where(is_of("lookup"), unlike, left)[:, :size] * unit[::2]
     line, in_percent = _in_percent(line, shown[:, 0], plan.pair.mask, is_of("residual", "subgroup"))
-    line = xp.where(is_of("residual", "subgroup", "lookup"), line, shown[:, 0])
-    line = xp.where(is_of("round"), marks(values.is_round), line)
-    line = xp.where(is_of("repeats"), xp.expm1(marks(values.repeats)).round(), line)
+    line = np.where(is_of("residual", "subgroup", "lookup"), line, shown[:, 0])
+    line = np.where(is_of("round"), marks(values.is_round), line)
+    line = np.where(is_of("repeats"), np.expm1(marks(values.repeats)).round(), line)
 
     named = (partners[..., None] == np.arange(len(owners))).any(axis=1)
     relied_on = named | (is_of("residual", "subgroup") & (reliance > _RELIANCE))
@@ -91,27 +93,31 @@ def describe_relations(
         features=gather(owners, partners),
         labels=gather(spell(_labels_of(plan)), partners),
         pvalues=pvalues,
-        alone=xp.where(relied_on, of_features, 1).min(axis=1),
+        alone=np.where(relied_on, of_features, 1).min(axis=1),
         in_percent=in_percent[:, 0],
         tables=tabulate(shown, line, gather(values.scores[:size].T, partners), known, study),
     )
 
 
-def _in_percent(left: Array, values: Array, mask: Array, allowed: Array) -> tuple[Array, Array]:
+def _in_percent(
+    left: np.ndarray, values: np.ndarray, mask: np.ndarray, allowed: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Residuals as percentages, if they grow with a positive column, and (R, 1) whether they do."""
     positive = ((values > 0) & (values - left > 0) | ~mask).all(axis=1, keepdims=True)
-    predicted = xp.where(positive & mask, values - left, 1)
+    predicted = np.where(positive & mask, values - left, 1)
     relative = left / predicted
     # Laplace's law fits one form better than the other if the typical residual is smaller in it.
-    typical = xp.exp(xp.log(predicted).sum(axis=1, keepdims=True) / mask.sum())
+    typical = np.exp(np.log(predicted).sum(axis=1, keepdims=True) / mask.sum())
     absolute, scaled = (
         (abs(a) * mask).sum(axis=1, keepdims=True) for a in (left, relative * typical)
     )
     in_percent = allowed & positive & (scaled < 0.95 * absolute)
-    return xp.where(in_percent, 100 * relative, left), in_percent
+    return np.where(in_percent, 100 * relative, left), in_percent
 
 
-def _complete_rows(features: Features, columns: Array, changed: Array, size: int) -> Array:
+def _complete_rows(
+    features: Features, columns: np.ndarray, changed: np.ndarray, size: int
+) -> np.ndarray:
     """(R, N) the rows with no stand-in for a gap: in these columns, or in a changed predictor."""
     known = np.ones((len(columns), size), bool)
     if not features.gaps:
@@ -128,6 +134,15 @@ def _labels_of(plan: Plan) -> list[str]:
     features, names = plan.features, plan.pair.names
     is_whole = features.is_value & (np.array(features.kinds)[features.owners] != "vector")
     return ["" if whole or names is None else str(names[k]) for k, whole in enumerate(is_whole)]
+
+
+def _fit_again(plan: Plan) -> Fitted:
+    """The views as a traced call fitted them. They are too large for its result to keep."""
+    values, columns = measure_columns(
+        plan.pair, plan.features, plan.capacity, serial=plan.design.serial
+    )
+    prepared = prepare(plan, Adaptive.for_pairs([plan.pair], plan.scheme), values, columns)
+    return values, prepared.state, prepared.order
 
 
 @compiled()
