@@ -6,13 +6,14 @@ Concrete arguments are worked in float64, and traced ones in JAX.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from jax.typing import ArrayLike
 
 from swjax.core import xp
 from swjax.core.edge import nan_unless, public, require, short_repr
+from swjax.core.numerics import Array
 from swjax.inputs import (
     check_count,
     check_exponent,
@@ -34,8 +35,8 @@ __all__ = [
 class RequiredSize(NamedTuple):
     """The sample size and the number of directions that Theorem 5 asks for."""
 
-    n: Any
-    num_projections: Any
+    n: Array
+    num_projections: Array
 
     def __repr__(self) -> str:
         return short_repr(self)
@@ -51,7 +52,7 @@ def guaranteed_separation(
     alpha: ArrayLike = 0.05,
     beta: ArrayLike = 0.2,
     num_permutations: int = 999,
-) -> Any:
+) -> Array:
     """Theorem 5: ``sw_test`` has power ``1 - beta`` at any separation of at least this.
 
     Both distributions must lie in a ball of the given ``radius``.
@@ -103,7 +104,7 @@ def required_size(
 @public
 def multinomial_lower_bound(
     n: ArrayLike, *, num_categories: int, alpha: ArrayLike = 0.05, beta: ArrayLike = 0.2
-) -> Any:
+) -> Array:
     """Proposition 6: no test has power above ``1 - beta`` on all pairs of distributions on
     1, ..., ``num_categories`` that are this far apart. It holds for every p, and is at most 1/2.
 
@@ -127,7 +128,7 @@ def bounded_support_lower_bound(
     p: float = 2,
     alpha: ArrayLike = 0.05,
     beta: ArrayLike = 0.2,
-) -> Any:
+) -> Array:
     """Proposition 7: the same for distributions in ``dim`` dimensions whose support has the
     given ``diameter``. It needs ``alpha + beta < 1/2``.
 
@@ -146,7 +147,7 @@ def bounded_support_lower_bound(
     return diameter**p * geometry * xp.minimum(xp.sqrt(information / _positive("n", n)), 1)
 
 
-def _positive(name: str, values: Any) -> Any:
+def _positive(name: str, values: Array) -> Array:
     array = read_array(name, values)
     array = xp.asarray(array, xp.finest_float(array))
     positive = (array > 0) & xp.isfinite(array)
@@ -154,7 +155,7 @@ def _positive(name: str, values: Any) -> Any:
     return nan_unless(positive, array)
 
 
-def _total_error(alpha: Any, beta: Any, below: float) -> Any:
+def _total_error(alpha: Array, beta: Array, below: float) -> Array:
     total = check_probability("alpha", alpha) + check_probability("beta", beta)
     small = require(
         total < below, lambda: f"This bound needs alpha + beta < {below}, but the sum is {total:g}."

@@ -66,7 +66,7 @@ def measure(key: jax.Array, problem: Problem) -> Measured:
     columns = jax.tree.map(lambda array: pad_rows(array, width), columns)
     statistic = _EveryView((width,), (), scheme.stratified, scheme.crossing, scheme.free)
     found = run(plan, statistic, values, columns).found
-    return Measured(found.by_split.T, *found.details)
+    return Measured(np.asarray(found.by_split).T, *found.details)
 
 
 def smooth_power(table: jax.Array, measured: Measured) -> jax.Array:

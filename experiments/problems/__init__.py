@@ -67,10 +67,11 @@ def generate(half: Half, number: int) -> Problem:
     rows = round(_SPARE * size + 3 * max(size - 2 * n, 0))
     population = _POPULATIONS[source](rng, held_out, rows)
     draw = Draw(rng, population, n, size - n)
-    design = rng.choice(list(DESIGNS)) if source == "design" else None
+    design = str(rng.choice(list(DESIGNS))) if source == "design" else None
     change, (x, y), columns = _changed(draw, [crossover] * 12 * (design == "strata"))
     if design is None:
-        return Problem(source, population.name, change, *as_given(population, x, y), None, columns)
+        x, y = as_given(population, x, y)
+        return Problem(source, population.name, change, x, y, changed=columns)
     return Problem(source, design, change, *DESIGNS[design](rng, x, y))
 
 

@@ -52,8 +52,8 @@ def one_column(half: Half, number: int) -> Problem:
     else:
         centred = y[:, column] - draw.centre[column]
         y[:, column] += dose * (draw.spread[column] if change == "shift" else centred)
-    tables = as_given(draw.population._replace(is_table=True), x, y)
-    return Problem("", draw.population.name, change, *tables, changed=(int(column),))
+    x, y = as_given(draw.population._replace(is_table=True), x, y)
+    return Problem("", draw.population.name, change, x, y, changed=(int(column),))
 
 
 def shares(key: jax.Array, half: Half, alone: bool, count: int) -> dict:

@@ -8,6 +8,8 @@ from typing import Any, TypeAlias
 import jax
 from jax.sharding import AbstractMesh, Mesh, PartitionSpec
 
+from swjax.core.numerics import Array, Tree
+
 Devices: TypeAlias = Mesh | AbstractMesh
 
 
@@ -50,11 +52,11 @@ def entered(mesh: Devices | None) -> AbstractContextManager:
 
 
 def map_over_devices(
-    work: Callable[..., Any], mesh: Devices, shares: jax.Array, *common: Any
-) -> Any:
+    work: Callable[..., Tree], mesh: Devices, shares: jax.Array, *common: Tree
+) -> Array:
     """Run ``work(shares[i], *common)`` on device ``i``, and give every device all the results."""
 
-    def on_one_device(share: jax.Array, *common: Any) -> Any:
+    def on_one_device(share: jax.Array, *common: Tree) -> Array:
         return jax.lax.all_gather(work(share[0], *common), mesh.axis_names)
 
     specs = (PartitionSpec(mesh.axis_names), *[PartitionSpec()] * len(common))

@@ -60,7 +60,8 @@ def scan_batches(
         The last carry, and the outputs. Those after an early finish are absent or zero.
     """
     carry: Any = None
-    done, outputs, eager = 0, [], is_eager() and not is_traced(step)
+    outputs: list[Output] = []
+    done, eager = 0, is_eager() and not is_traced(step)
     with progress_bar(total, unit, description) as bar:
         while eager and done < total and not (done and is_finished and is_finished(carry)):
             count = first_size if first_size and not done else size

@@ -13,6 +13,7 @@ import jax
 import jax.experimental
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
 
 from swjax.core import xp
 from swjax.core.nesting import arrays_in
@@ -104,7 +105,7 @@ def now_or_later(
 
 
 @contextmanager
-def working_in(dtype: Any) -> Iterator[None]:
+def working_in(dtype: DTypeLike) -> Iterator[None]:
     """Compute in ``dtype``. Float64 that the user did not ask for goes to the CPU, as a TPU has
     none. Hand in host arrays and keys from ``on_host``, which belong to no device."""
     if dtype == default_float():

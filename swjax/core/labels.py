@@ -1,16 +1,19 @@
 """A batch of splits, packed into words: bit ``j`` of word ``w`` stands for unit ``32 * w + j``."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
 
 from swjax.core import xp
 from swjax.core.compilation import compiled
+from swjax.core.numerics import Array
 from swjax.core.xp import gather
 
 WORD = 32
+Size = TypeVar("Size", int, jax.Array)
 
 
 class Labels(NamedTuple):
@@ -40,7 +43,7 @@ class Labels(NamedTuple):
         in_x = self.in_x()
         return in_x, self.mask[:, None] & ~in_x
 
-    def weights(self, dtype: Any) -> tuple[jax.Array, jax.Array]:
+    def weights(self, dtype: DTypeLike) -> tuple[jax.Array, jax.Array]:
         """(N, splits) weights of the two empirical measures."""
         in_x, in_y = self.counts()
         return in_x / self.n.astype(dtype), in_y / self.m.astype(dtype)
@@ -60,11 +63,11 @@ class Labels(NamedTuple):
         return jax.lax.optimization_barrier(words)
 
 
-def num_words(num_bits: Any) -> Any:
+def num_words(num_bits: Size) -> Size:
     return (num_bits + (WORD - 1)) // WORD
 
 
-def pack(in_x: Any) -> Any:
+def pack(in_x: Array) -> Array:
     """(N, splits) booleans as words, for N a multiple of 32."""
     bits = in_x.reshape(-1, WORD, in_x.shape[1]).astype(np.uint32)
     place = xp.arange(WORD, dtype=np.uint32)[:, None]

@@ -6,8 +6,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-Array: TypeAlias = np.ndarray | jax.Array
-"""Before and after a program, concrete arrays are NumPy's and traced ones are JAX's."""
+Array: TypeAlias = jax.Array | Any
+"""An array of JAX's, or of NumPy's before and after a program. Its uses are checked as JAX's.
+
+NumPy's own types would join with JAX's to ``object`` in every expression, so ``Any`` admits them.
+"""
+Scalar: TypeAlias = float | Array
 Index: TypeAlias = int | Array
 Tree: TypeAlias = Any
 """A pytree of arrays, whose structure only its maker knows."""

@@ -10,7 +10,7 @@ from swjax.core import xp
 from swjax.core.numerics import Array
 
 
-def times_power_of_two(value: Any, exponent: Any) -> Any:
+def times_power_of_two(value: Any, exponent: Array) -> Array:
     """``value * 2**exponent``, even where ``2**exponent`` alone would overflow.
 
     A whole exponent rounds nothing, on any device.
@@ -26,13 +26,13 @@ def times_power_of_two(value: Any, exponent: Any) -> Any:
         return value * _power_of_two(half) * (_power_of_two(whole - half) * rest)
 
 
-def _power_of_two(exponent: Any) -> Any:
+def _power_of_two(exponent: Array) -> Array:
     """For whole floats. It is built from bits, since a GPU's ``pow`` can be off in the last one."""
     info, integer = np.finfo(exponent.dtype), f"int{8 * exponent.dtype.itemsize}"
     return ((exponent.astype(integer) + (info.maxexp - 1)) << info.nmant).view(exponent.dtype)
 
 
-def absolute_power(moves: Any, p: float) -> Any:
+def absolute_power(moves: Array, p: float) -> Array:
     """``|moves|**p``, by multiplication where p is whole."""
     if p == 2:
         return moves * moves
@@ -46,6 +46,6 @@ def norm(lengths: Array, p: float, axis: int) -> jax.Array:
     return longest.squeeze(axis) * absolute_power(relative, p).sum(axis=axis) ** (1 / p)
 
 
-def ratio(top: Any, bottom: Any) -> Any:
+def ratio(top: Array, bottom: Array) -> Array:
     """``top / bottom``, and 0 where there is nothing to divide by."""
     return top * (bottom > 0) / xp.where(bottom > 0, bottom, 1)

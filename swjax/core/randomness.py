@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from swjax.core.compilation import compiled
-from swjax.core.numerics import default_float, pad_to_multiple
+from swjax.core.numerics import Array, default_float, pad_to_multiple
 
 # Users derive their data's keys from the key that they pass us, with counters of 0 and up.
 _PRIVATE = np.uint32(0x73776A78)
@@ -46,14 +46,14 @@ def private_key(key: jax.Array, purpose: Purpose) -> jax.Array:
     )
 
 
-def random_words(key: jax.Array, first: Any, second: Any) -> tuple[jax.Array, jax.Array]:
+def random_words(key: jax.Array, first: Array, second: Array) -> tuple[jax.Array, jax.Array]:
     """Two random uint32 for each pair of counters, from a private key."""
     return threefry(
         jax.random.key_data(key), *(jnp.asarray(c).astype(np.uint32) for c in (first, second))
     )
 
 
-def random_below(key: jax.Array, first: Any, second: Any, bound: jax.Array) -> jax.Array:
+def random_below(key: jax.Array, first: Array, second: Array, bound: jax.Array) -> jax.Array:
     """An integer under ``bound`` for each pair of counters; each has its chance to 2**-32."""
     word, bound = random_words(key, first, second)[0], bound.astype(np.uint32)
     # The upper half of their 64-bit product.
@@ -62,14 +62,14 @@ def random_below(key: jax.Array, first: Any, second: Any, bound: jax.Array) -> j
     return (w1 * b1 + (middle >> 16) + (((middle & 0xFFFF) + w0 * b1) >> 16)).astype(np.int32)
 
 
-def random_normal(key: jax.Array, first: Any, second: Any) -> jax.Array:
+def random_normal(key: jax.Array, first: Array, second: Array) -> jax.Array:
     """A standard normal for each pair of counters, the same to rounding in either float type."""
     odd = (random_words(key, first, second)[0].astype(np.int32) >> 7) | 1
     return 2**0.5 * jax.lax.erf_inv(odd.astype(default_float()) * 2.0**-24)
 
 
 @compiled()  # XLA inlines it; this only saves tracing it again
-def threefry(seed: Any, first: Any, second: Any) -> tuple[jax.Array, jax.Array]:
+def threefry(seed: Any, first: Array, second: Array) -> tuple[jax.Array, jax.Array]:
     schedule = seed[0], seed[1], seed[0] ^ seed[1] ^ np.uint32(0x1BD11BDA)
     a, b = jnp.broadcast_arrays(first + schedule[0], second + schedule[1])
     for group in range(1, 6):

@@ -1,13 +1,11 @@
 """Ties, ranks and order statistics along the last axis."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from swjax.core import xp
-from swjax.core.numerics import float_bits
+from swjax.core.numerics import Array, float_bits
 from swjax.core.xp import in_integer_order, sort_with_order, total_by, unsort
 
 
@@ -24,7 +22,7 @@ def _sort_values_jvp(primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Ar
     return values, jnp.take_along_axis(tangents[0], order, axis=-1, mode="promise_in_bounds")
 
 
-def runs(starts: Any) -> tuple[Any, Any]:
+def runs(starts: Array) -> tuple[Array, Array]:
     """The first and last position of the run that each position is in, given where runs start."""
     size, axis = starts.shape[-1], starts.ndim - 1
     positions = xp.arange(size, dtype=np.int32)
@@ -34,12 +32,12 @@ def runs(starts: Any) -> tuple[Any, Any]:
     return xp.cummax(firsts, axis), xp.cummin(lasts[..., ::-1], axis)[..., ::-1]
 
 
-def tie_groups(ordered: Any) -> tuple[Any, Any]:
+def tie_groups(ordered: Array) -> tuple[Array, Array]:
     """For sorted values, the first and last position of those that each is equal to."""
     return runs((ordered != xp.roll(ordered, 1, -1)) | (xp.arange(ordered.shape[-1]) == 0))
 
 
-def count_by(places: Any, mask: Any) -> Any:
+def count_by(places: Array, mask: Array) -> Array:
     """For each place from 0 to N - 1, how many of the N entries in the mask have it."""
     return total_by(places, mask.astype(np.int32)).astype(np.int32)
 
@@ -72,7 +70,7 @@ def median_of_positive(values: jax.Array) -> jax.Array:
     return (lower + jnp.where(repeats, lower, jnp.where(flat > lower, flat, jnp.inf).min())) / 2
 
 
-def normal_scores(ordered: Any, order: Any) -> Any:
+def normal_scores(ordered: Array, order: Array) -> Array:
     """Mid-ranks as normal quantiles: no units and no outliers, but tails still count.
 
     Takes what ``sort_with_order`` gave for (k, N) values. Infinities are padding, and score 0.

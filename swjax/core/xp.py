@@ -26,8 +26,12 @@ State = TypeVar("State")
 _CREATORS = "arange", "asarray", "full", "zeros"
 
 
-@cache
 def __getattr__(name: str) -> Function:
+    return _named(name)
+
+
+@cache
+def _named(name: str) -> Function:
     if name.startswith("_"):
         raise AttributeError(name)
     return _either(getattr(np, name), getattr(jnp, name), name in _CREATORS)
@@ -97,7 +101,7 @@ def by_columns(function: Callable[[slice], State], rows: Array) -> State:
     size, dim = rows.shape
     step = dim if is_traced(rows) else max(1, 2**18 // size)
     parts = [function(slice(start, start + step)) for start in range(0, dim, step)]
-    return jax.tree.map(lambda *blocks: __getattr__("concatenate")(blocks), *parts)
+    return jax.tree.map(lambda *blocks: _named("concatenate")(blocks), *parts)
 
 
 def matmul(a: Array, b: Array) -> Any:
@@ -129,7 +133,7 @@ def totals_along(ids: Array, values: Array, count: int) -> Any:
     """(..., count) sums over the last axis, by ids below ``count`` that broadcast to the values."""
     lines = math.prod(values.shape[:-1])
     starts = count * np.arange(lines, dtype=np.int32).reshape(*values.shape[:-1], 1)
-    places = __getattr__("broadcast_to")(ids + starts, values.shape).ravel()
+    places = _named("broadcast_to")(ids + starts, values.shape).ravel()
     return total_by(places, values.ravel(), lines * count).reshape(*values.shape[:-1], count)
 
 
@@ -144,8 +148,8 @@ def largest_by(ids: np.ndarray, values: Array) -> Any:
 def sort_with_order(slices: Array) -> tuple[Any, Any]:
     """The last axis sorted, and its order."""
     if not is_traced(slices):
-        order: Array = np.argsort(slices)
-        return np.take_along_axis(slices, order, axis=-1), order
+        places = np.argsort(slices)
+        return np.take_along_axis(slices, places, axis=-1), places
     keys = in_integer_order(float_bits(slices))
     positions = jax.lax.broadcasted_iota(np.int32, slices.shape, slices.ndim - 1)
     order = jax.lax.sort((keys, positions), num_keys=1, is_stable=False)[1]
@@ -165,7 +169,7 @@ def unsort(values: Array, order: Array) -> Any:
     if is_traced(values, order):
         return jax.vmap(lambda row, at: row.at[at].set(row, unique_indices=True))(values, order)
     restored = np.empty_like(values)
-    np.put_along_axis(restored, order, values, axis=-1)
+    np.put_along_axis(restored, np.asarray(order), values, axis=-1)
     return restored
 
 

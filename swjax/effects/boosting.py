@@ -6,12 +6,12 @@ strata, a last round lets each stratum take its own step.
 """
 
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from swjax.core.numerics import Array
 from swjax.core.powers import ratio
 from swjax.core.xp import matmul, total_by
 from swjax.effects.resampling import centred
@@ -105,7 +105,7 @@ def _slices(state: State, size: int) -> tuple[jax.Array, np.ndarray, np.ndarray]
     narrow bins between them, which pick out single values such as codes.
     """
 
-    def of_chunk(chunk: Any) -> list[jax.Array]:
+    def of_chunk(chunk: Array) -> list[jax.Array]:
         core = chunk_of(state.rows.values.scores, chunk)[state.core]
         count = min(_STEPS // len(core), 128)
         cuts = jax.scipy.special.ndtri((np.arange(count, dtype=core.dtype) + 0.5) / count)

@@ -5,8 +5,6 @@ worse than chance. Rows of discrete data are also equal by chance, and those mus
 nothing could be learnt of a value that is held out.
 """
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -14,6 +12,7 @@ import numpy as np
 from swjax.core import xp
 from swjax.core.compilation import compiled
 from swjax.core.edge import on_host
+from swjax.core.numerics import Array
 from swjax.core.powers import ratio
 from swjax.core.randomness import Purpose, private_key, random_words
 from swjax.core.sorting import tie_groups
@@ -24,7 +23,7 @@ from swjax.permutation.layout import first_appearance
 _COMMON_SHARE = 1 / 32
 
 
-def find_copies(key: jax.Array, pair: Pair, capacity: int) -> Any:
+def find_copies(key: jax.Array, pair: Pair, capacity: int) -> Array:
     """For each of ``capacity`` rows, the first of its copies, which may be itself."""
     # Zero has two signs, and a float64 reaches the device whole only as integers.
     rows = xp.where(pair.rows == 0, 0, pair.rows)

@@ -7,6 +7,7 @@ import numpy as np
 
 from swjax.core import xp
 from swjax.core.edge import require, short_repr
+from swjax.core.numerics import Array
 from swjax.core.xp import gather
 from swjax.inputs import check_count, check_probability
 
@@ -24,7 +25,7 @@ class Interval(NamedTuple):
         return short_repr(self)
 
 
-def check_confidence(confidence: Any, num_resamples: Any, tails: int = 2) -> tuple[Any, int]:
+def check_confidence(confidence: Array, num_resamples: Any, tails: int = 2) -> tuple[Array, int]:
     """The confidence, and a number of resamples that reaches each of its tails."""
     confidence = check_probability("confidence", confidence)
     num = check_count("num_resamples", num_resamples)
@@ -38,7 +39,7 @@ def check_confidence(confidence: Any, num_resamples: Any, tails: int = 2) -> tup
     return confidence, num
 
 
-def margin(errors: Any, confidence: Any, tails: int = 2) -> Any:
+def margin(errors: Array, confidence: Array, tails: int = 2) -> Array:
     """The value that one more error exceeds with probability at most (1 - confidence) / tails."""
     num = len(errors)
     beyond = xp.floor((1 - confidence + 1e-7) / tails * (num + 1))
@@ -46,22 +47,22 @@ def margin(errors: Any, confidence: Any, tails: int = 2) -> Any:
     return xp.where(beyond >= 1, xp.sort(errors, axis=0)[place], np.nan)
 
 
-def student_quantile(confidence: Any, freedom: Any) -> Any:
+def student_quantile(confidence: Array, freedom: Array) -> Array:
     """Half an interval's width in standard errors, which have so many degrees of freedom."""
     z = xp.ndtri((1 + confidence) / 2)
     return (freedom * xp.expm1(z**2 / (freedom - 0.5))) ** 0.5
 
 
-def student_pvalue(ratio: Any, freedom: Any) -> Any:
+def student_pvalue(ratio: Array, freedom: Array) -> Array:
     """The two-sided p-value that agrees with it. Both take Student's law as Wallace (1959) does."""
     z = ((freedom - 0.5) * xp.log1p(ratio.clip(-1e9, 1e9) ** 2 / freedom)) ** 0.5
     return xp.maximum(2 * xp.ndtr(-z), np.finfo(np.float32).tiny)
 
 
-def wilson_interval(rate: Any, count: Any, z: Any = Z_95) -> tuple[Any, Any]:
+def wilson_interval(rate: Array, count: Array, z: Array = Z_95) -> tuple[Array, Array]:
     """Wilson's score interval, which keeps a width at rates of 0 and 1."""
 
-    def lower(rate: Any) -> Any:
+    def lower(rate: Array) -> Array:
         # The smaller root of the score equation, in a form that is exactly 0 at a rate of 0.
         spread = z * xp.sqrt(rate * (1 - rate) / count + z**2 / (4 * count**2))
         return rate**2 / (rate + z**2 / (2 * count) + spread)
@@ -69,7 +70,7 @@ def wilson_interval(rate: Any, count: Any, z: Any = Z_95) -> tuple[Any, Any]:
     return lower(xp.asarray(rate)), 1 - lower(1 - xp.asarray(rate))
 
 
-def require_variation(rows: Any, mask: Any, first: Any = None) -> Any:
+def require_variation(rows: Array, mask: Array, first: Array = None) -> Array:
     """Refuse rows that are all equal, or flag them if they are traced.
 
     Args:

@@ -5,7 +5,7 @@ the squared gap between two CDFs has an unbiased estimate, and its mean over sli
 distance up to a constant (Székely and Rizzo 2013).
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +15,7 @@ from jax.typing import ArrayLike
 from swjax.core import xp
 from swjax.core.compilation import compiled
 from swjax.core.edge import as_result, on_host, public, require, short_repr, working_in
+from swjax.core.numerics import Array
 from swjax.effects.interval import require_variation, student_pvalue, student_quantile
 from swjax.effects.resampling import require_free, require_units
 from swjax.effects.slices import Sorted, mean_over_slices, mean_projection
@@ -109,7 +110,9 @@ def closer(
 
 
 @compiled("num")
-def _measure(key: jax.Array, rows: jax.Array, sizes: jax.Array, num: int) -> tuple[Any, Any, Any]:
+def _measure(
+    key: jax.Array, rows: jax.Array, sizes: jax.Array, num: int
+) -> tuple[Array, Array, Array]:
     """For the three samples in turn: the estimate, its variance, and how fast that grows with the
     first's distance and with the second's."""
     ends, row = jnp.cumsum(sizes)[:, None], jnp.arange(len(rows))

@@ -10,10 +10,12 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
 
 from swjax.core import xp
 from swjax.core.compilation import staged
 from swjax.core.edge import require
+from swjax.core.numerics import Array
 from swjax.core.powers import ratio
 from swjax.core.randomness import random_below
 from swjax.core.xp import total_by
@@ -36,18 +38,18 @@ class Units(NamedTuple):
         group: For each row, a number that it shares with the rows whose total mass is fixed.
     """
 
-    unit: Any
-    first: Any
-    size: Any
-    mass: Any
-    group: Any
+    unit: Array
+    first: Array
+    size: Array
+    mass: Array
+    group: Array
 
-    def padded(self, capacity: int, dtype: Any) -> "Units":
+    def padded(self, capacity: int, dtype: DTypeLike) -> "Units":
         units = Units(*(pad_rows(array, capacity) for array in self))
         return units._replace(mass=units.mass.astype(dtype))
 
 
-def units_of(layout: Layout, in_x: Any, weights: Any = 1.0) -> tuple[Units, Strata, Any]:
+def units_of(layout: Layout, in_x: Array, weights: Array = 1.0) -> tuple[Units, Strata, Array]:
     """A design's units and strata, and whether traced ones are enough.
 
     Too few concrete ones are an error. A row of weight 0 counts as absent.
@@ -64,7 +66,7 @@ def units_of(layout: Layout, in_x: Any, weights: Any = 1.0) -> tuple[Units, Stra
     return units, strata, valid
 
 
-def require_units(name: str, count: Any) -> Any:
+def require_units(name: str, count: Array) -> Array:
     """Refuse a sample that is worth too few independent rows."""
     return require(
         count > FEWEST_UNITS - 0.01,
@@ -119,16 +121,16 @@ def centred(values: jax.Array, ids: jax.Array, mass: jax.Array) -> jax.Array:
 
 
 @staged()
-def _find_units(layout: Layout, in_x: Any, weights: Any) -> tuple[Units, Strata, list, Any]:
+def _find_units(layout: Layout, in_x: Array, weights: Array) -> tuple[Units, Strata, list, Array]:
     row = np.arange(len(in_x))
     start = layout.strata()[0][layout.unit]
     mass, mix = _in_one_mix(start, in_x, weights)
     mask = mass > 0
 
-    def by_side(ids: Any) -> Any:
+    def by_side(ids: Array) -> Array:
         return first_appearance(2 * ids + in_x, mask)
 
-    def in_stratum(marked: Any) -> Any:
+    def in_stratum(marked: Array) -> Array:
         return total_by(stratum, (marked & mask).astype(np.int32))[stratum] > 0
 
     # From here on, the first row of a set names it.
@@ -149,7 +151,7 @@ def _find_units(layout: Layout, in_x: Any, weights: Any) -> tuple[Units, Strata,
     return units, strata, effective, ~many & (paired & mask).any() & ((mix > 0).sum() > 1)
 
 
-def _in_one_mix(stratum: Any, in_x: Any, weights: Any) -> tuple[Any, Any]:
+def _in_one_mix(stratum: Array, in_x: Array, weights: Array) -> tuple[Array, Array]:
     """Each row's share of its sample when both have the same mix of strata, and that mix.
 
     The mix is Mantel and Haenszel's, which leaves out a stratum that one sample lacks.
@@ -164,10 +166,10 @@ def _in_one_mix(stratum: Any, in_x: Any, weights: Any) -> tuple[Any, Any]:
     return xp.where(in_x, *(_shares(mass * side) for side in sides)), mix
 
 
-def _effective(shares: Any) -> Any:
+def _effective(shares: Array) -> Array:
     """Kish's count of equal units that would give a mean the same variance."""
     return ratio(shares.sum(), (shares**2).sum())
 
 
-def _shares(values: Any) -> Any:
+def _shares(values: Array) -> Array:
     return ratio(values, values.sum())

@@ -1,6 +1,6 @@
 """How well a row can be assigned to its sample: a held-out AUC, from the adaptive test's slices."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 from swjax.core import xp
 from swjax.core.compilation import compiled
 from swjax.core.edge import as_result, on_host, public
-from swjax.core.numerics import default_float
+from swjax.core.numerics import Array, default_float
 from swjax.core.powers import ratio
 from swjax.core.randomness import Purpose, private_key
 from swjax.core.sorting import runs
@@ -106,7 +106,7 @@ def separability(
     )
 
 
-def _subsample(plan: Plan, rows: _Rows) -> tuple[Any, Any]:
+def _subsample(plan: Plan, rows: _Rows) -> tuple[Array, Array]:
     """The places of some random rows of each sample, and which of them take part."""
     size, parts = len(rows.mass), []
     capacity = capacity_for(size)
@@ -124,7 +124,7 @@ def _subsample(plan: Plan, rows: _Rows) -> tuple[Any, Any]:
     return kept, counted
 
 
-def _select(rows: _Rows, kept: Any, counted: Any) -> _Rows:
+def _select(rows: _Rows, kept: Array, counted: Array) -> _Rows:
     """These rows alone, with each of their sets named by its first row."""
     in_x, mass, *sets = jax.tree.map(lambda array: gather(array, kept), rows)
     return _Rows(in_x, mass * counted, *jax.tree.map(lambda s: first_appearance(s, counted), sets))

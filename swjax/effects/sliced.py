@@ -10,7 +10,7 @@ whole, which are never farther apart, and a gap on held-out rows.
 """
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,6 +21,7 @@ from swjax.core import xp
 from swjax.core.compilation import bind, compiled
 from swjax.core.driver import map_batches, size_batches
 from swjax.core.edge import as_result, on_host, public, working_in
+from swjax.core.numerics import Array
 from swjax.core.randomness import Purpose, private_key, random_normal
 from swjax.core.xp import gather, matmul
 from swjax.effects.gaps import Observed, held_out_potential, observe
@@ -101,7 +102,7 @@ def sliced_wasserstein_interval(
         )
         errors = map_batches(resample, num_resamples, batch, "resample")
 
-    def shortfall(found: Observed, gaps: Any) -> Any:
+    def shortfall(found: Observed, gaps: Array) -> Array:
         """The gap's errors are sizes, so one tail of theirs holds both signs."""
         sizes = abs(gaps + found.direction_error * errors.noise[:, None]).max(axis=1)
         return margin(sizes, confidence, tails=1)
@@ -119,7 +120,7 @@ def sliced_wasserstein_interval(
     return as_result(Interval(*(pool.restore(xp.where(valid, end, np.nan)) for end in limits)))
 
 
-def _weights_of(plan: Plan, x_weights: Data, y_weights: Data) -> Any:
+def _weights_of(plan: Plan, x_weights: Data, y_weights: Data) -> Array:
     """The weights of the plan's rows. Those of the rows that take no part may be anything."""
     n, m = plan.sizes
     mask = plan.as_given(plan.pair.mask, False)
@@ -165,7 +166,7 @@ def _resample(
 def _norms(errors: jax.Array, slices: Sorted) -> jax.Array:
     """(slices, resamples) the area under the errors' running sum, as one walk along the values."""
 
-    def walk(state: tuple[jax.Array, jax.Array], step: tuple) -> tuple[Any, None]:
+    def walk(state: tuple[jax.Array, jax.Array], step: tuple) -> tuple[tuple, None]:
         height, area = state
         for row, gap in zip(*step, strict=True):
             height += gather(errors, row)

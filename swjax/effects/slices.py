@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.core.numerics import even_share
+from swjax.core.numerics import Array, Tree, even_share
 from swjax.core.randomness import Purpose, private_key
 from swjax.core.xp import matmul, sort_with_order
 from swjax.wasserstein.directions import directions_at, slices_of
@@ -42,7 +42,7 @@ def mean_over_slices(
     num: int,
     lanes: int = 1,
     strata: jax.Array | None = None,
-) -> Any:
+) -> Array:
     """The mean of what ``measure`` gives for each of ``uniform_directions(key, num, d)``.
 
     Args:
@@ -52,10 +52,10 @@ def mean_over_slices(
     source = private_key(key, Purpose.DIRECTIONS)
     block = even_share(num, min(_BLOCK_VALUES // max(rows.shape), _LANES // lanes))
 
-    def of_block(numbers: jax.Array) -> Any:
+    def of_block(numbers: jax.Array) -> Array:
         slices = slices_of(rows, directions_at(source, numbers, rows.shape[1]))
         values, order = sort_with_order(jnp.where(mask, slices, jnp.inf))
-        joined: Any = True
+        joined: Array = True
         if strata is not None:
             ids = jnp.where(mask, strata, len(mask))[order]
             ids, values, order = jax.lax.sort((ids, values, order), is_stable=True)
@@ -65,7 +65,7 @@ def mean_over_slices(
         weights = (numbers < num).astype(rows.dtype) / num
         return jax.tree.map(lambda leaf: matmul(jnp.moveaxis(leaf, 0, -1), weights), found)
 
-    def add_block(sums: Any, numbers: Any) -> tuple[Any, None]:
+    def add_block(sums: Tree, numbers: Array) -> tuple[Array, None]:
         return jax.tree.map(jnp.add, sums, of_block(numbers)), None
 
     blocks = np.arange(num + -num % block, dtype=np.int32).reshape(-1, block)

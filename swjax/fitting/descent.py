@@ -12,7 +12,7 @@ import optax
 from swjax.core import xp
 from swjax.core.compilation import compiled
 from swjax.core.edge import nan_unless, public, require, short_repr
-from swjax.core.numerics import default_float
+from swjax.core.numerics import Array, Tree, default_float
 from swjax.core.programs import fingerprint
 from swjax.core.randomness import Purpose, private_key
 from swjax.fitting.gradients import require_gradients
@@ -26,7 +26,7 @@ Optimizer: TypeAlias = optax.GradientTransformation | optax.MultiSteps
 class FitResult(NamedTuple):
     """The parameters after the last step, and the loss before each step."""
 
-    params: Any
+    params: Tree
     losses: jax.Array
 
     def __repr__(self) -> str:
@@ -46,7 +46,7 @@ class Sampler:
     dim: int
     fingerprint: Hashable = None
 
-    def __call__(self, key: jax.Array, params: Any) -> jax.Array:
+    def __call__(self, key: jax.Array, params: Tree) -> jax.Array:
         sample = read_sample(self.generator(key, params, self.size), "The generator's sample")
         if sample.shape[1] != self.dim:
             raise ValueError(
@@ -69,7 +69,7 @@ class Descent(NamedTuple):
 def fit(
     key: jax.Array,
     generator: Generator,
-    params: Any,
+    params: Tree,
     data: Data,
     loss: Loss,
     *,
@@ -111,7 +111,7 @@ def fit(
 
 def check_descent(
     key: jax.Array,
-    params: Any,
+    params: Tree,
     rows: jax.Array,
     generator: Generator,
     loss: Loss,
@@ -134,7 +134,7 @@ def check_descent(
 
 
 def fit_rows(
-    key: jax.Array, params: Any, rows: jax.Array, descent: Descent, by_entry: bool
+    key: jax.Array, params: Tree, rows: jax.Array, descent: Descent, by_entry: bool
 ) -> FitResult:
     """``fit`` on checked arguments. ``by_entry`` is as for ``require_gradients``."""
     start = jax.tree.map(_as_float, params)
@@ -158,7 +158,7 @@ def _why_not_finite(losses: jax.Array, finite: jax.Array) -> str:
     )
 
 
-def in_default_float(rows: Any, detail: float) -> jax.Array:
+def in_default_float(rows: Array, detail: float) -> jax.Array:
     """Refuse rows whose offset would round away this share of a column's spread."""
     lost = np.finfo(default_float()).eps * abs(rows.mean(axis=0)) > detail * rows.std(axis=0)
     require(
@@ -171,7 +171,7 @@ def in_default_float(rows: Any, detail: float) -> jax.Array:
 
 @compiled("descent")
 def descend(
-    key: jax.Array, params: Any, data: jax.Array, descent: Descent
+    key: jax.Array, params: Tree, data: jax.Array, descent: Descent
 ) -> tuple[FitResult, jax.Array]:
     """The fit to fixed data, and whether each step was finite."""
     return follow(key, params, descent, lambda _, trial: (trial, data))
@@ -179,9 +179,9 @@ def descend(
 
 def follow(
     key: jax.Array,
-    params: Any,
+    params: Tree,
     descent: Descent,
-    problem: Callable[[Any, Any], tuple[Any, jax.Array]],
+    problem: Callable[[Array, Array], tuple[Array, jax.Array]],
 ) -> tuple[FitResult, jax.Array]:
     """Run the optimiser, and say whether each step was finite.
 
@@ -193,11 +193,11 @@ def follow(
     update = optax.with_extra_args_support(optimizer).update
     key = private_key(key, Purpose.SIMULATION)
 
-    def step(state: tuple[Any, Any], index: jax.Array) -> tuple[tuple[Any, Any], Any]:
+    def step(state: tuple[Tree, Tree], index: jax.Array) -> tuple[tuple[Tree, Tree], Tree]:
         params, memory = state
         sample_key, loss_key = jax.random.split(jax.random.fold_in(key, index))
 
-        def objective(trial: Any) -> jax.Array:
+        def objective(trial: Tree) -> jax.Array:
             source, data = problem(state[0], trial)
             return loss(loss_key, sampler(sample_key, source), data)
 

@@ -16,7 +16,7 @@ Draw: TypeAlias = Callable[[jax.Array, Any], jax.Array]
 """From a key and parameters to rows."""
 
 
-def require_gradients(key: jax.Array, draw: Draw, start: Any, end: Any, by_entry: bool) -> Any:
+def require_gradients(key: jax.Array, draw: Draw, start: Tree, end: Tree, by_entry: bool) -> Tree:
     """Refuse a parameter without a gradient, such as a Bernoulli rate, or flag a traced one.
 
     Args:
@@ -44,11 +44,11 @@ def _name_stuck(key: jax.Array, draw: Draw, end: Tree, flat: Tree) -> str:
 
 @compiled("draw", "by_entry")
 def _find_stuck(
-    key: jax.Array, start: Any, end: Any, draw: Draw, by_entry: bool
-) -> tuple[Any, jax.Array]:
+    key: jax.Array, start: Tree, end: Tree, draw: Draw, by_entry: bool
+) -> tuple[Tree, jax.Array]:
     """Which entries have no gradient at either end, and whether the sample depends on them."""
 
-    def probe(params: Any) -> jax.Array:
+    def probe(params: Tree) -> jax.Array:
         rows = draw(key, params)
         return jnp.sum(rows * jax.random.normal(jax.random.fold_in(key, 1), rows.shape))
 
@@ -60,7 +60,7 @@ def _find_stuck(
     return flat, _changes_sample(key, draw, end, flat)
 
 
-def _changes_sample(key: jax.Array, draw: Draw, params: Any, marked: Any) -> jax.Array:
+def _changes_sample(key: jax.Array, draw: Draw, params: Tree, marked: Tree) -> jax.Array:
     """Whether a long step either way in the marked entries changes any row."""
 
     def rows_at(step: jax.Array) -> jax.Array:

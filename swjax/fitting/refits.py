@@ -45,7 +45,7 @@ _LARGEST_BATCH, _BATCH_VALUES, _CONTINUED = 25, 2**16, 19
 def fit_interval(
     key: jax.Array,
     generator: Generator,
-    params: Any,
+    params: Tree,
     data: Data,
     loss: Loss,
     *,
@@ -110,7 +110,7 @@ def fit_interval(
     for leaf in jax.tree.leaves(sources):
         valid &= _require_finite(leaf)
 
-    def limit(side: int, value: Any, error: Any, source: Any) -> Any:
+    def limit(side: int, value: Any, error: Array, source: Array) -> Tree:
         by_rows = margin(abs(error), confidence, tails=1)
         by_model = _reach(side * (source - value), confidence)
         # The data say nothing of a parameter that no refit moved.
@@ -121,7 +121,7 @@ def fit_interval(
     return as_result(Interval(*ends))
 
 
-def _reach(offsets: Any, confidence: Any) -> Any:
+def _reach(offsets: Array, confidence: Array) -> Tree:
     """The upper end of a central interval, or of a symmetric one if that is higher.
 
     The symmetric one needs half as many resamples, and stands alone where the other has too few.
@@ -131,7 +131,7 @@ def _reach(offsets: Any, confidence: Any) -> Any:
     return xp.fmax(symmetric, margin(offsets, confidence))
 
 
-def _require_finite(refits: Any) -> Any:
+def _require_finite(refits: Array) -> Tree:
     return require(
         xp.isfinite(refits).all(),
         "A fit to a resample turned NaN or infinite. Lower the learning rate, and give the "
@@ -139,7 +139,7 @@ def _require_finite(refits: Any) -> Any:
     )
 
 
-def _require_convergence(errors: Any, later: Any) -> Any:
+def _require_convergence(errors: Array, later: Array) -> Tree:
     """From how far each refit moved, and how far the first few had after as many steps again."""
     early = errors[: len(later)]
     finite = _require_finite(errors) & _require_finite(later)
@@ -157,11 +157,11 @@ def _require_convergence(errors: Any, later: Any) -> Any:
 
 @compiled("descent")
 def _refit(
-    key: jax.Array, starts: Any, data: jax.Array, turn: Array, numbers: Array, descent: Descent
-) -> Any:
+    key: jax.Array, starts: Tree, data: jax.Array, turn: Array, numbers: Array, descent: Descent
+) -> Tree:
     draw_key, fit_key = jax.random.split(private_key(key, Purpose.REFITS))
 
-    def one(params: Any, number: jax.Array) -> Any:
+    def one(params: Tree, number: jax.Array) -> Tree:
         own_key = jax.random.fold_in(fit_key, 2 * number + turn)
         return descend(own_key, params, _resample(draw_key, data, number), descent)[0].params
 
@@ -188,7 +188,7 @@ def _resample(key: jax.Array, data: jax.Array, number: jax.Array) -> jax.Array:
 
 
 @compiled("descent", "count")
-def _invert(key: jax.Array, estimate: Any, numbers: Any, descent: Descent, count: int) -> Any:
+def _invert(key: jax.Array, estimate: Tree, numbers: Array, descent: Descent, count: int) -> Tree:
     """For each number, the parameters whose ``count`` rows, from its noise, fit to the estimate.
 
     Each step sees where a fit to those rows would go from the estimate, and moves the other way.
@@ -196,10 +196,10 @@ def _invert(key: jax.Array, estimate: Any, numbers: Any, descent: Descent, count
     sampler = replace(descent.sampler, size=count)
     model_key = private_key(private_key(key, Purpose.REFITS), Purpose.SIMULATION)
 
-    def one(number: jax.Array) -> Any:
+    def one(number: jax.Array) -> Tree:
         noise_key, fit_key = jax.random.split(jax.random.fold_in(model_key, number))
 
-        def mirrored(present: Any, trial: Any) -> tuple[Any, jax.Array]:
+        def mirrored(present: Tree, trial: Tree) -> tuple[Tree, jax.Array]:
             source = jax.tree.map(lambda at, old, new: at - (new - old), estimate, present, trial)
             return source, sampler(noise_key, present)
 

@@ -166,7 +166,7 @@ def _read_objects(name: str, array: np.ndarray) -> np.ndarray:
     return np.array(entries, object).reshape(array.shape)
 
 
-def _require_real(name: str, dtype: Any) -> None:
+def _require_real(name: str, dtype: np.dtype) -> None:
     if _is_real(dtype):
         return
     if jnp.issubdtype(dtype, jnp.complexfloating):
@@ -175,7 +175,7 @@ def _require_real(name: str, dtype: Any) -> None:
 
 
 @functools.lru_cache(maxsize=64)
-def _is_real(dtype: Any) -> bool:
+def _is_real(dtype: np.dtype) -> bool:
     # NumPy counts a time span as an integer, but its unit would be lost.
     return not jnp.issubdtype(dtype, np.timedelta64) and any(
         jnp.issubdtype(dtype, kind) for kind in (jnp.floating, jnp.integer, jnp.bool_)

@@ -10,6 +10,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from swjax.core import xp
+from swjax.core.numerics import Array
 from swjax.inputs import frames
 from swjax.inputs.arrays import (
     TAKE_TABLES,
@@ -97,11 +98,11 @@ def read_entries(title: str, data: Data) -> Any:
     return _with_none_for_missing(as_array(title, labels))
 
 
-def print_entries(data: Data, rows: np.ndarray) -> list[str]:
+def print_entries(data: Data, rows: Array) -> list[str]:
     """Some entries as their own container shows them, with their zones, digits and enums' names."""
     values = frames.wrap("The column", data)
     entries = (
-        values[rows].to_list() if isinstance(values, nw.Series) else [data[row] for row in rows]
+        values[rows.tolist()].to_list() if isinstance(values, nw.Series) else [data[row] for row in rows]
     )
     stored = read_entries("The column", data)[rows]
     if stored.dtype.kind == "f":  # Python's float would show a float32 with noise in its digits.

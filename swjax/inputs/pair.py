@@ -1,7 +1,7 @@
 """Two samples as one array of exact values."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +9,7 @@ import numpy as np
 
 from swjax.core import xp
 from swjax.core.compilation import staged
-from swjax.core.numerics import default_float
+from swjax.core.numerics import Array, default_float
 from swjax.core.tracing import is_traced
 from swjax.core.xp import gather
 from swjax.inputs.rounding import at_precision, match_decimals, merge_noise
@@ -28,20 +28,20 @@ class Pair(NamedTuple):
         names: The features' names, if they have any.
     """
 
-    rows: Any
-    offset: Any
-    in_x: Any
-    in_y: Any
-    valid: Any
+    rows: Array
+    offset: Array
+    in_x: Array
+    in_y: Array
+    valid: Array
     eps: np.ndarray
     names: tuple[Hashable, ...] | None
 
     @property
-    def mask(self) -> Any:
+    def mask(self) -> Array:
         return self.in_x | self.in_y
 
     @property
-    def given(self) -> Any:
+    def given(self) -> Array:
         """The rows in the user's units."""
         return self.rows + self.offset
 
@@ -53,11 +53,11 @@ class Pair(NamedTuple):
         """
         return self.eps if is_traced(self.rows) else None
 
-    def members(self) -> Any:
+    def members(self) -> Array:
         """(2, N) which rows are in x, and which in y."""
         return xp.stack([self.in_x, self.in_y])
 
-    def only(self, keep: Any) -> "Pair":
+    def only(self, keep: Array) -> "Pair":
         """The pair in which only these rows take part."""
         rows = xp.where(keep[:, None], self.rows, 0)
         return self._replace(rows=rows, in_x=self.in_x & keep, in_y=self.in_y & keep)
@@ -67,7 +67,7 @@ def pair_samples(
     samples: Sequence[Sample],
     names: Sequence[str] = ("x", "y"),
     *,
-    marked: Any = None,
+    marked: Array = None,
     settle_rounding: bool = False,
     filled: np.ndarray | None = None,
 ) -> Pair:
@@ -129,7 +129,7 @@ def pair_samples(
     return pair.only(marked) if is_traced(marked) or not marked.all() else pair
 
 
-def _with_stand_ins(rows: Any, usable: Any) -> Any:
+def _with_stand_ins(rows: Array, usable: Array) -> Array:
     """A usable row stands in for the others, until the offsets are found."""
     if xp.surely(usable.all()):
         return rows
@@ -148,7 +148,7 @@ _where_passing_gradient.defjvp(lambda at, by: (_where_passing_gradient(*at), by[
 
 
 @staged()
-def _exact_offset(rows: Any) -> Any:
+def _exact_offset(rows: Array) -> Array:
     """Each column's value nearest zero, if all are within twice that, and otherwise zero.
 
     Such a subtraction rounds nothing. In the other columns the values are at most twice their

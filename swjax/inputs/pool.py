@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
 
 from swjax.core import xp
 from swjax.core.compilation import staged
@@ -30,30 +31,30 @@ class Pool(NamedTuple):
         imprecise: Whether the data have detail that even this type may round away.
     """
 
-    rows: Any
-    in_x: Any
-    in_y: Any
-    exponent: Any
-    valid: Any
-    imprecise: Any
+    rows: Array
+    in_x: Array
+    in_y: Array
+    exponent: Array
+    valid: Array
+    imprecise: Array
 
     @property
-    def mask(self) -> Any:
+    def mask(self) -> Array:
         return self.in_x | self.in_y
 
     @property
-    def n(self) -> Any:
+    def n(self) -> Array:
         return self.in_x.sum(dtype=np.int32)
 
     @property
-    def m(self) -> Any:
+    def m(self) -> Array:
         return self.in_y.sum(dtype=np.int32)
 
     @property
     def dim(self) -> int:
         return self.rows.shape[1]
 
-    def restore(self, value: Any, degree: float = 1) -> Any:
+    def restore(self, value: Any, degree: float = 1) -> Array:
         """A length to the power ``degree``, back in the user's units. NaN for invalid data."""
         value = xp.asarray(nan_unless(self.valid, value))
         return times_power_of_two(value, xp.asarray(self.exponent, value.dtype) * degree)
@@ -69,7 +70,7 @@ class Pool(NamedTuple):
         typical = ((self.rows**2).sum() / (self.dim * self.mask.sum())) ** 0.5
         return self.imprecise & (distance < 100 * np.finfo(self.rows.dtype).eps * typical)
 
-    def normalise(self, length: Any) -> Any:
+    def normalise(self, length: Array) -> Array:
         """A length in the user's units, such as a bandwidth, in normalised units."""
         if is_traced(length, self.exponent):
             return times_power_of_two(jnp.asarray(length, self.rows.dtype), -self.exponent)
@@ -102,7 +103,7 @@ def capacity_for(size: int | Array, most: int = 0) -> int:
     return size_class(int(size)) if is_eager() else int(size + -size % 32)
 
 
-def pad_rows(array: Any, capacity: int, dtype: Any = None) -> Any:
+def pad_rows(array: Any, capacity: int, dtype: DTypeLike | None = None) -> Array:
     """``array`` with zeros after it, up to ``capacity`` rows."""
     if is_traced(array):
         widths = [(0, capacity - len(array))] + [(0, 0)] * (array.ndim - 1)
@@ -113,7 +114,7 @@ def pad_rows(array: Any, capacity: int, dtype: Any = None) -> Any:
 
 
 def pool_pair(
-    pair: Pair, *, power: float = 1, dtype: Any = None, for_distance: bool = False
+    pair: Pair, *, power: float = 1, dtype: DTypeLike | None = None, for_distance: bool = False
 ) -> Pool:
     """Bring a pair into the form that compiled code takes. Only an eager call can use float64.
 
@@ -124,7 +125,8 @@ def pool_pair(
             reads the labels, so no test may ask for it.
     """
     rows, exponent, vanished = _scale(pair.rows)
-    imprecise, eager = np.False_, is_eager()
+    imprecise: Array = np.False_
+    eager = is_eager()
     if not eager or dtype is None:
         dtype, profile = default_float(), profile_of(rows, pair.mask)
         imprecise = is_beyond(dtype, profile, power)
@@ -141,7 +143,7 @@ def pool_pair(
 
 
 @staged()
-def _scale(rows: Any) -> tuple[Any, Any, Any]:
+def _scale(rows: Array) -> tuple[Array, Array, Array]:
     """The rows under 1 in size, the exponent of the unit, and whether a row vanished in it."""
     fixed = xp.stop_gradient(rows)
     exponent = xp.frexp(xp.maximum(fixed.max(), -fixed.min()))[1]

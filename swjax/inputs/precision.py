@@ -1,13 +1,14 @@
 """Decide, from the data alone, which float type can tell them apart."""
 
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from jax.typing import DTypeLike
 
 from swjax.core import xp
 from swjax.core.compilation import staged
-from swjax.core.numerics import float_bits
+from swjax.core.numerics import Array, float_bits
 from swjax.core.xp import sort_with_order
 
 # Rounding may reach this share of the detail that a statistic has to see.
@@ -25,14 +26,14 @@ class Profile(NamedTuple):
         span: The size of the largest row.
     """
 
-    values: Any
-    order: Any
-    distinct: Any
-    span: Any
+    values: Array
+    order: Array
+    distinct: Array
+    span: Array
 
 
 @staged()
-def profile_of(rows: Any, mask: Any) -> Profile:
+def profile_of(rows: Array, mask: Array) -> Profile:
     """The profile of (N, d) rows in normalised units."""
     dim = rows.shape[1]
     rows = xp.stop_gradient(rows)
@@ -62,7 +63,7 @@ def _generic_weights(dim: int, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]
 
 
 @staged("dtype", "power")
-def is_beyond(dtype: Any, profile: Profile, power: float) -> Any:
+def is_beyond(dtype: DTypeLike, profile: Profile, power: float) -> Array:
     """Whether rounding in ``dtype`` would hide the detail from a sum of lengths to this power.
 
     The detail is the width that the distinct rows would fill at their median spacing. It is lost
@@ -72,7 +73,7 @@ def is_beyond(dtype: Any, profile: Profile, power: float) -> Any:
     eps, count = float(np.finfo(dtype).eps), distinct.sum()
     gaps = xp.maximum(values[1:] - values[:-1], np.finfo(values.dtype).eps * abs(values[1:]))
 
-    def detail_is_under(share: float) -> Any:
+    def detail_is_under(share: float) -> Array:
         return (count > 1) & (2 * (distinct[1:] & (gaps * count < share * span)).sum() >= count - 1)
 
     faintest = (eps / (2 * _BLUR)) ** (1 / power)
@@ -83,7 +84,7 @@ def is_beyond(dtype: Any, profile: Profile, power: float) -> Any:
     return detail_is_under(eps / _BLUR) | (detail_is_under(faintest) & (visible < _ENOUGH_VISIBLE))
 
 
-def are_too_close(dtype: Any, profile: Profile, in_x: np.ndarray, in_y: np.ndarray) -> bool:
+def are_too_close(dtype: DTypeLike, profile: Profile, in_x: Array, in_y: Array) -> bool:
     """Whether rounding in ``dtype`` would show in the distance between two concrete samples."""
     mask = int(in_x.sum() + in_y.sum())
     values, order = profile.values[:mask], profile.order[:mask]

@@ -4,11 +4,10 @@ A test that ranks values sees the smallest of gaps, so 0.1 + 0.2 must equal 0.3,
 not depend on whether it was stored as float32.
 """
 
-from typing import Any
-
 import numpy as np
 
 from swjax.core import xp
+from swjax.core.numerics import Array
 from swjax.core.sorting import runs
 from swjax.core.xp import sort_with_order, unsort
 
@@ -21,7 +20,7 @@ _SAMPLE_ROWS = 4000
 _MOST_FORMS = 16  # rounding gives a number a few forms; more are a narrow cluster
 
 
-def at_precision(values: Any, eps: np.ndarray) -> Any:
+def at_precision(values: Array, eps: np.ndarray) -> Array:
     """(N, d) values rounded to the type in which each column's machine epsilon is ``eps``."""
     # Below its smallest normal number, a type has a fixed step.
     lowest = np.where(eps == np.finfo(np.float16).eps, -13, -125)
@@ -78,7 +77,7 @@ def merge_noise(rows: np.ndarray, eps: np.ndarray) -> None:
             rows.T[suspects] = unsort(without_noise(ordered, eps[suspects, None]), order)
 
 
-def without_noise(ordered: Any, eps: Any) -> Any:
+def without_noise(ordered: Array, eps: Array) -> Array:
     """Sorted (d, N) columns, in which values that differ by rounding alone take the lowest form.
 
     Infinities at the end are padding.
@@ -90,7 +89,7 @@ def without_noise(ordered: Any, eps: Any) -> Any:
     gaps = xp.diff(ordered, prepend=xp.full_like(near_zero, -np.inf))
     first, last = runs(~(gaps <= noise * xp.maximum(abs(ordered), near_zero)))
 
-    def ends(values: Any) -> list[Any]:
+    def ends(values: Array) -> list[Array]:
         return [xp.take_along_axis(values, end, axis=1) for end in (first, last)]
 
     (low, high), (before, after) = ends(ordered), ends(xp.cumsum(gaps > 0, axis=1))
@@ -108,6 +107,6 @@ def without_noise(ordered: Any, eps: Any) -> Any:
     return xp.where(xp.isnan(merged), np.inf, merged)
 
 
-def _noise(eps: Any) -> Any:
+def _noise(eps: Array) -> Array:
     """Relative gaps that rounding explains. Integers have none; half types are too coarse."""
     return xp.where((eps > 0) & (eps < _EPS32), _FLOAT64_NOISE, xp.where(eps == _EPS32, 2 * eps, 0))

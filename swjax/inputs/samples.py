@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from swjax.core import xp
-from swjax.core.numerics import default_float
+from swjax.core.numerics import Array, default_float
 from swjax.core.tracing import is_traced
 from swjax.inputs.arrays import LARGEST_EXACT_INTEGER, TAKE_TABLES, require_size
 from swjax.inputs.containers import Block, Data, list_names, measure, open_container, read_blocks
@@ -35,8 +35,8 @@ class Sample(NamedTuple):
         names: For each feature its name, or None if the container has no names.
     """
 
-    high: Any
-    low: Any
+    high: Array
+    low: Array
     eps: np.ndarray
     names: tuple[Hashable, ...] | None
 
@@ -90,7 +90,7 @@ def read_samples(
     return list(samples.values())
 
 
-def require_finite(name: str, sample: Sample, marked: np.ndarray | None = None) -> None:
+def require_finite(name: str, sample: Sample, marked: Array | None = None) -> None:
     """Refuse a concrete sample with a missing or infinite value in a row that is marked."""
     if is_traced(sample.high, marked):
         return
@@ -117,7 +117,7 @@ def read_sample(data: Data, name: str = "x") -> Any:
     return np.add(sample.high, sample.low, dtype=np.float64)
 
 
-def read_weights(name: str, weights: Data, count: int, mask: Any = None) -> Any:
+def read_weights(name: str, weights: Data, count: int, mask: Array = None) -> Array:
     """A non-negative weight for each row, with a largest of 1. They are equal by default.
 
     Given weights may hold anything in the rows that ``mask`` leaves out, and are 0 there.
@@ -203,17 +203,17 @@ def _narrow(part: Sample) -> Sample:
     return part._replace(high=high, low=low if low.any() else 0.0)
 
 
-def as_sample(name: str, values: Any) -> Sample:
+def as_sample(name: str, values: Array) -> Sample:
     """An (n, k) array of one stored type as floats."""
     if isinstance(values, np.ma.MaskedArray):
         known = as_sample(name, values.filled(0))
         return known._replace(high=np.where(values.mask, np.nan, known.high))
     if values.dtype == object:
-        return _split_objects(name, values)
+        return _split_objects(name, np.asarray(values))
     eps, host_float = _precision(values.dtype)
     on_host = isinstance(values, np.ndarray)
     dtype = host_float if on_host else default_float()
-    low: Any = 0.0
+    low: Array = 0.0
     if not eps and values.dtype.itemsize >= dtype.itemsize:
         if not on_host:
             low = values & _LOW_BITS

@@ -1,11 +1,12 @@
 """The autocorrelations of each column's level and spread, within chains."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.fft import next_fast_len
 
 from swjax.core import xp
+from swjax.core.numerics import Array
 from swjax.core.sorting import normal_scores
 from swjax.core.xp import sort_with_order
 
@@ -18,8 +19,8 @@ class Correlogram(NamedTuple):
         variances: (series, lags) their variances if the rows are independent.
     """
 
-    correlations: Any
-    variances: Any
+    correlations: Array
+    variances: Array
 
 
 def transform_length(lags: int) -> int:
@@ -27,13 +28,13 @@ def transform_length(lags: int) -> int:
     return 2 * next_fast_len(lags, real=True)
 
 
-def level_and_spread(columns: Any, mask: Any) -> Any:
+def level_and_spread(columns: Array, mask: Array) -> Array:
     """The normal scores of (columns, rows) values, and then their sizes. Masked rows score 0."""
     scores = normal_scores(*sort_with_order(xp.where(mask, columns, np.inf)))
     return xp.concatenate([scores, abs(scores)])
 
 
-def correlogram(columns: Any, mask: Any) -> Correlogram:
+def correlogram(columns: Array, mask: Array) -> Correlogram:
     """The correlogram of the columns' levels, and then of their spreads.
 
     Args:
@@ -58,13 +59,13 @@ def correlogram(columns: Any, mask: Any) -> Correlogram:
     return Correlogram(varies * (products / total + bias * (lags > 0)), variances)
 
 
-def null_variances(mask: Any, dtype: np.dtype) -> Any:
+def null_variances(mask: Array, dtype: np.dtype) -> Array:
     """(1, lags) the variances of the autocorrelations of independent rows under this mask."""
     pairs = _lagged_products(mask.astype(dtype)[None]).round().clip(1)
     return pairs / pairs[:, :1] ** 2
 
 
-def _lagged_products(series: Any) -> Any:
+def _lagged_products(series: Array) -> Array:
     """(series, lags) sums over chains and times, from (series, chains, draws) values."""
     draws = series.shape[2]
     transform = xp.rfft(series, transform_length(draws))
@@ -80,9 +81,9 @@ class ColumnSums(NamedTuple):
         noise: (2,) the sum of the squared steps from each lag's correlation to the next.
     """
 
-    correlations: Any
-    variances: Any
-    noise: Any
+    correlations: Array
+    variances: Array
+    noise: Array
 
     @classmethod
     def of(cls, found: Correlogram) -> "ColumnSums":
@@ -90,7 +91,7 @@ class ColumnSums(NamedTuple):
         variances = variances * correlations[..., :1]
         return cls(*(part.sum(axis=1) for part in (correlations, variances, _noise(correlations))))
 
-    def average(self, null_variances: Any) -> tuple[Correlogram, Any]:
+    def average(self, null_variances: Array) -> tuple[Correlogram, Array]:
         """The mean correlograms, and how many independent columns each is worth."""
         columns = self.correlations[:, 0].clip(1)
         # Columns that move together have the same errors, which then fail to cancel in the sum.
@@ -100,6 +101,6 @@ class ColumnSums(NamedTuple):
         return Correlogram(self.correlations / columns[:, None], variances), worth
 
 
-def _noise(correlations: Any) -> Any:
+def _noise(correlations: Array) -> Array:
     """Differences between lags leave out what a smooth decay adds."""
     return ((correlations[..., 3:] - correlations[..., 2:-1]) ** 2).sum(axis=-1)

@@ -5,7 +5,7 @@ follows a Markov chain, a cycle or a season; or a mean of many lags, which follo
 under noise or a season of uneven length.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
@@ -30,8 +30,8 @@ class Autoregression(NamedTuple):
         cautious: The filter at an upper confidence bound on the dependence.
     """
 
-    fitted: Any
-    cautious: Any
+    fitted: Array
+    cautious: Array
 
 
 class _Candidates(NamedTuple):
@@ -45,12 +45,12 @@ class _Candidates(NamedTuple):
         allowed: (terms,) whether the chains are long enough for a term.
     """
 
-    means: Any
-    spectrum: Any
-    noise: Any
-    thresholds: Any
-    allowed: Any
-    draws: Any
+    means: Array
+    spectrum: Array
+    noise: Array
+    thresholds: Array
+    allowed: Array
+    draws: Array
 
 
 class _Selection(NamedTuple):
@@ -66,18 +66,18 @@ class _Selection(NamedTuple):
         seasonal: (series, 1) whether a distant lag was chosen.
     """
 
-    terms: Any
-    overlaps: Any
-    covariances: Any
-    norms: Any
-    residual: Any
-    fitted: Any
-    margin: Any
-    seasonal: Any
+    terms: Array
+    overlaps: Array
+    covariances: Array
+    norms: Array
+    residual: Array
+    fitted: Array
+    margin: Array
+    seasonal: Array
 
 
 def fit_autoregression(
-    found: Correlogram, draws: Any, false_alarm: float, first_threshold: Any = np.inf
+    found: Correlogram, draws: Array, false_alarm: float, first_threshold: Array = np.inf
 ) -> Autoregression:
     """Add the most significant term to each series' filter, until none is significant.
 
@@ -104,7 +104,7 @@ def fit_autoregression(
         state = _add_term(run[1], candidates, run[2])
         return run[0] + 1, state, _surplus(state, candidates)
 
-    start = np.int32(0), state, _surplus(state, candidates)
+    start: tuple[Array, _Selection, Array] = np.int32(0), state, _surplus(state, candidates)
     state = xp.while_loop(lambda run: (run[0] < _MOST_TERMS) & (run[2].max() > 0), add_term, start)[
         1
     ]
@@ -113,7 +113,7 @@ def fit_autoregression(
 
 
 def _list_candidates(
-    found: Correlogram, draws: Any, false_alarm: float, first_threshold: Any
+    found: Correlogram, draws: Array, false_alarm: float, first_threshold: Array
 ) -> _Candidates:
     correlations, variances = found
     size, dtype = correlations.shape[1], correlations.dtype
@@ -135,7 +135,7 @@ def _list_candidates(
     )
 
 
-def _surplus(state: _Selection, candidates: _Candidates) -> Any:
+def _surplus(state: _Selection, candidates: _Candidates) -> Array:
     """(series, terms) by how much each candidate's z-score exceeds what it needs."""
     size = state.fitted.shape[1]
     is_mean = np.arange(state.norms.shape[1]) >= size
@@ -147,12 +147,12 @@ def _surplus(state: _Selection, candidates: _Candidates) -> Any:
     return xp.where(candidates.allowed & (state.norms > _TINY), surplus, -np.inf)
 
 
-def _add_term(state: _Selection, candidates: _Candidates, surplus: Any) -> _Selection:
+def _add_term(state: _Selection, candidates: _Candidates, surplus: Array) -> _Selection:
     """A series with no significant candidate gets a term of zeros."""
     size, dtype = state.fitted.shape[1], state.fitted.dtype
     best, enters = surplus.argmax(axis=1, keepdims=True), surplus.max(axis=1, keepdims=True) > 0
 
-    def of_best(by_term: Any) -> Any:
+    def of_best(by_term: Array) -> Array:
         return by_term[..., xp.arange(len(best))[:, None], best]
 
     is_best = (xp.arange(surplus.shape[1]) == best).astype(dtype)
@@ -179,28 +179,28 @@ def _add_term(state: _Selection, candidates: _Candidates, surplus: Any) -> _Sele
     )
 
 
-def _with_means(by_lag: Any, means: Any) -> Any:
+def _with_means(by_lag: Array, means: Array) -> Array:
     return xp.concatenate([by_lag, matmul(by_lag, means.T)], axis=1)
 
 
-def _short_of_unit_root(fitted: Any, margin: Any) -> Any:
+def _short_of_unit_root(fitted: Array, margin: Array) -> Array:
     """Past a unit root a filter would describe less dependence, so go at most half way to one."""
     steps = (_transform(margin) / (_transform(fitted) + _TINY)).real
     return margin / (2 * steps.max(axis=1, keepdims=True)).clip(1)
 
 
-def implied_correlations(filters: Any) -> Any:
+def implied_correlations(filters: Array) -> Array:
     """The autocorrelations of the series that these filters turn into independent rows."""
     covariances = xp.irfft(1 / (_power(filters) + _TINY**2))[:, : filters.shape[1]]
     return covariances / covariances[:, :1]
 
 
-def prediction_error(filters: Any, correlations: Any) -> Any:
+def prediction_error(filters: Array, correlations: Array) -> Array:
     """The share of each series' variance that its filter leaves."""
     return xp.irfft(_power(filters) * _spectrum(correlations))[:, 0].clip(_TINY)
 
 
-def _means_of_the_past(windows: Any, lags: Any) -> Any:
+def _means_of_the_past(windows: Array, lags: Array) -> Array:
     """Weights of the lags: decaying over each window, and then even over each one's far half."""
     windows = windows[:, None]
     inside = ((lags > 0) & (lags <= windows)) / windows
@@ -208,21 +208,21 @@ def _means_of_the_past(windows: Any, lags: Any) -> Any:
     return xp.concatenate([decaying, far])
 
 
-def _variances(spectrum: Any, filters: Any) -> Any:
+def _variances(spectrum: Array, filters: Array) -> Array:
     """(series, filters) the variance of each series after each filter."""
     count = spectrum.shape[1] - 1
     inner = (xp.arange(count + 1) % count > 0).astype(spectrum.dtype)
     return matmul(spectrum * (1 + inner), _power(filters).T) / (2 * count)
 
 
-def _transform(by_lag: Any) -> Any:
+def _transform(by_lag: Array) -> Array:
     return xp.rfft(by_lag, transform_length(by_lag.shape[1]))
 
 
-def _power(filters: Any) -> Any:
+def _power(filters: Array) -> Array:
     transform = _transform(filters)
     return transform.real**2 + transform.imag**2
 
 
-def _spectrum(correlations: Any) -> Any:
+def _spectrum(correlations: Array) -> Array:
     return 2 * _transform(correlations).real - correlations[:, :1]

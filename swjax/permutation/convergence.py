@@ -1,12 +1,11 @@
 """Find chains, or stretches of one series, that lie further apart than their dependence allows."""
 
-from typing import Any
-
 import numpy as np
 from scipy.special import ndtri
 
 from swjax.core import xp
 from swjax.core.compilation import staged
+from swjax.core.numerics import Array, Tree
 from swjax.permutation.autocorrelation import level_and_spread
 
 # How often a series may be refused by mistake, and how often one chain may be chosen by mistake.
@@ -17,7 +16,7 @@ _PLAIN_GAP = 6.0  # standard errors between two samples that no test will miss
 
 
 @staged()
-def has_stray_stretch(rows: Any, mask: Any, time: Any) -> Any:
+def has_stray_stretch(rows: Array, mask: Array, time: Array) -> Array:
     """Whether a quarter or an eighth of a series is unlike the rest, in any column."""
     series = level_and_spread(rows.T, mask)
     clock, count = xp.cumsum(mask), mask.sum()
@@ -30,7 +29,9 @@ def has_stray_stretch(rows: Any, mask: Any, time: Any) -> Any:
 
 
 @staged()
-def telling_chains(rows: Any, mask: Any, time: Any, kept: Any, other: Any, other_kept: Any) -> Any:
+def telling_chains(
+    rows: Array, mask: Array, time: Array, kept: Array, other: Array, other_kept: Array
+) -> Array:
     """Which chains to compare with the other sample: all, unless a stray one would be diluted.
 
     Chains that disagree cannot all follow the other sample's law. So choosing the furthest of
@@ -58,11 +59,11 @@ def telling_chains(rows: Any, mask: Any, time: Any, kept: Any, other: Any, other
     return (xp.arange(len(mask)) == furthest) | ~(_is_significant(scores, _FALSE_CHOICE) & diluted)
 
 
-def _centred(series: Any, mask: Any) -> Any:
+def _centred(series: Array, mask: Array) -> Array:
     return (series - series.sum(axis=1, keepdims=True) / mask.sum().clip(1)) * mask
 
 
-def _standardised(sums: Any, lengths: Any, centred: Any, count: Any, time: Any) -> Any:
+def _standardised(sums: Tree, lengths: Array, centred: Array, count: Array, time: Array) -> Array:
     """(series, parts) how many standard errors each part's sum of a centred series is from 0."""
     count = count.clip(1)
     variance = (centred**2).sum(axis=1, keepdims=True) / count
@@ -71,5 +72,5 @@ def _standardised(sums: Any, lengths: Any, centred: Any, count: Any, time: Any) 
     return abs(sums) / (time * variance * lengths * (1 - lengths / count) + skew + 1e-3) ** 0.5
 
 
-def _is_significant(scores: Any, false_alarm: float) -> Any:
+def _is_significant(scores: Array, false_alarm: float) -> Array:
     return scores.max() > -ndtri(false_alarm / 2 / scores.size)

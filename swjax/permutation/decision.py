@@ -1,6 +1,6 @@
 """The one place that turns statistics into a p-value, a critical value and a decision."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -107,13 +107,13 @@ def rank(values: Array, error: Array, tally: Tally) -> Ranking:
     )
 
 
-def reaches(values: Any, observed: Any, error: Any) -> Any:
+def reaches(values: Array, observed: Array, error: Array) -> Array:
     """Rounding counts against the observed statistic, which can only raise a p-value."""
     return values >= observed - error
 
 
 @staged()
-def decide(reported: Any, ranked: Ranking, alpha: Any, valid: Any) -> TwoSampleResult:
+def decide(reported: Array, ranked: Ranking, alpha: Array, valid: Array) -> TwoSampleResult:
     """The result, with every split's statistic in ``null_distribution``.
 
     Args:
@@ -144,7 +144,9 @@ def decide(reported: Any, ranked: Ranking, alpha: Any, valid: Any) -> TwoSampleR
 
 
 @staged()
-def adjusted_pvalues(observed: Any, maxima: Any, seen: Any, error: Any, pvalue: Any) -> Any:
+def adjusted_pvalues(
+    observed: Array, maxima: Array, seen: Array, error: Array, pvalue: Array
+) -> Array:
     """A p-value for each of a family of observed statistics on one scale.
 
     Each is set against the family's largest in every split (Westfall and Young 1993), and none is

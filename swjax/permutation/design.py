@@ -201,7 +201,8 @@ def check_design(design: Any, samples: int = 2, columns: Collection[Hashable] = 
             and len({*names}) == len(names)
             and (samples > 1 or {*names} <= {*columns})
         ):
-            design = dataclasses.replace(design, **{field: Crossed(names)})
+            crossed: dict[str, Any] = {field: Crossed(names)}
+            design = dataclasses.replace(design, **crossed)
     for field in BY_ROW:
         value = getattr(design, field)
         is_pair = _has_entries(value) and len(value) == 2 and all(map(_has_entries, value))

@@ -6,7 +6,6 @@ with the share of its stratum's remaining units that x still needs (Knuth's sele
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +14,7 @@ import numpy as np
 from swjax.core.compilation import compiled
 from swjax.core.edge import public
 from swjax.core.labels import WORD, Labels, num_words
-from swjax.core.numerics import Array, multiply_divmod
+from swjax.core.numerics import Array, Tree, multiply_divmod
 from swjax.core.randomness import Purpose, private_key, random_below, random_words
 from swjax.inputs import check_count, check_key, check_size
 from swjax.permutation.layout import Layout, lay_out
@@ -77,7 +76,7 @@ def draw_splits(key: jax.Array, layout: Layout, numbers: jax.Array) -> jax.Array
 
 
 def enumerate_splits(
-    layout: Layout, count: jax.Array, numbers: jax.Array, wanted: Any
+    layout: Layout, count: jax.Array, numbers: jax.Array, wanted: Array
 ) -> jax.Array:
     """(words, splits) the splits with these numbers among all ``count``, in lexicographic order.
 
@@ -105,7 +104,7 @@ def enumerate_splits(
     return jax.lax.fori_loop(0, jnp.where(wanted, len(quota), 0), one_word, start)[2]
 
 
-def shuffle_groups(key: jax.Array, layout: Layout, groups: jax.Array, numbers: Any) -> jax.Array:
+def shuffle_groups(key: jax.Array, layout: Layout, groups: jax.Array, numbers: Array) -> jax.Array:
     """(units, splits) the units' groups, shuffled within strata by Fisher and Yates's method."""
     splits = jnp.arange(len(numbers))
 
@@ -137,8 +136,8 @@ def random_order(key: jax.Array, group: jax.Array, counter: jax.Array) -> jax.Ar
 
 
 def _fill_word(
-    choose: Callable, quota: jax.Array, needed: jax.Array, memory: Any, unroll: bool
-) -> tuple[jax.Array, Any, jax.Array]:
+    choose: Callable, quota: jax.Array, needed: jax.Array, memory: Tree, unroll: bool
+) -> tuple[jax.Array, Array, jax.Array]:
     """Label 32 units by ``choose(j, needed, memory) -> (in_x, memory)``."""
 
     def label(j: jax.Array, state: tuple) -> tuple:

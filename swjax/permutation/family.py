@@ -1,7 +1,7 @@
 """Many hypotheses over one sequence of splits, each of which stops on its own."""
 
 from abc import abstractmethod
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -103,7 +103,7 @@ def _advance(
 def _running_sums(terms: jax.Array, ends: jax.Array, carried: jax.Array) -> jax.Array:
     """Each column's terms plus those of its hypothesis's earlier columns, in any block."""
 
-    def add(before: jax.Array, column: tuple[jax.Array, jax.Array]) -> tuple[Any, jax.Array]:
+    def add(before: jax.Array, column: tuple[jax.Array, jax.Array]) -> tuple[Array, jax.Array]:
         return jnp.where(column[1], 0, before + column[0]), before + column[0]
 
     return jax.lax.scan(add, carried, (terms, ends))[1]

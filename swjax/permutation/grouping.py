@@ -1,7 +1,5 @@
 """From a design's ids and masks to a layout, if its units can be shuffled."""
 
-from typing import Any
-
 import numpy as np
 
 from swjax.core.edge import require
@@ -13,8 +11,8 @@ from swjax.permutation.layout import Layout, first_appearance, lay_out
 
 
 def lay_out_design(
-    grouping: Grouping, in_x: Any, in_y: Any, shared_clusters: bool = False
-) -> tuple[Layout, Any]:
+    grouping: Grouping, in_x: Array, in_y: Array, shared_clusters: bool = False
+) -> tuple[Layout, Array]:
     """The layout, and whether a traced design is sound. A concrete one raises an error if not.
 
     With ``shared_clusters`` a cluster may hold rows of both samples. Such a layout can be
@@ -34,17 +32,17 @@ def lay_out_design(
 
 
 def check_units(
-    group: Any,
-    mask: Any,
-    stratum: Any,
-    cluster: Any,
+    group: Array,
+    mask: Array,
+    stratum: Array,
+    cluster: Array,
     two_groups: str,
     shared_clusters: bool = False,
-) -> Any:
+) -> Array:
     """Refuse units that cannot be shuffled, or flag traced ones. Ids name their first rows."""
     valid = np.True_
 
-    def agrees(values: Any, within: Any) -> Any:
+    def agrees(values: Array, within: Array) -> Array:
         return ((gather(values, within) == values) | ~mask).all()
 
     if cluster is not None and not shared_clusters:
@@ -82,7 +80,7 @@ def require_shared_strata(strata: Array, mask: Array) -> Array:
     )
 
 
-def in_shared_strata(strata: Any, in_x: Any, in_y: Any) -> Any:
+def in_shared_strata(strata: Array, in_x: Array, in_y: Array) -> Array:
     """The rows whose stratum holds both samples, or all rows if no stratum does.
 
     The others never move, so they could only add a fixed difference that hides the real one.

@@ -1,12 +1,13 @@
 """Hold units out of a design, so that a test may fit itself to the others' labels."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from swjax.core import xp
+from swjax.core.numerics import Array
 from swjax.core.randomness import Purpose, private_key
 from swjax.permutation.draws import random_order
 from swjax.permutation.layout import Layout, lay_out
@@ -23,9 +24,9 @@ class Holdout(NamedTuple):
         held: The layout of the other slots, with one row for each.
     """
 
-    cell: Any
-    train_x: Any
-    train_y: Any
+    cell: Array
+    train_x: Array
+    train_y: Array
     held: Layout
 
 
@@ -36,7 +37,7 @@ def plan_holdout(layout: Layout, train_fraction: float) -> Holdout:
     of_x, fewer = used & (slot - first < units_in_x), xp.minimum(units_in_x, units - units_in_x)
     step = round(train_fraction * 2**16)
 
-    def evenly(among: Any) -> Any:
+    def evenly(among: Array) -> Array:
         return among & ((xp.cumsum(among, dtype=np.int32) * step + 2**15) % 2**16 < step)
 
     # A stratum with one unit on a side, such as a pair, cannot be shared between the parts.

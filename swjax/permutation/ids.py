@@ -18,9 +18,9 @@ from swjax.permutation.design import Crossed, Design, in_one_type, names_in
 class Grouping(NamedTuple):
     """A design's entries for the rows of x and then of y; None where it has none."""
 
-    strata: Any
-    clusters: Any
-    where: Any
+    strata: Array
+    clusters: Array
+    where: Array
 
 
 def read_grouping(design: Design, sizes: tuple[int, int]) -> Grouping:
@@ -61,7 +61,7 @@ def _read_field(field: str, value: Any, sizes: tuple[int, int]) -> list:
     return parts
 
 
-def read_mask(parts: list) -> Any:
+def read_mask(parts: list) -> Array:
     mask = xp.concatenate(parts)
     if mask.dtype != bool and not is_traced(mask):
         require(
@@ -71,7 +71,7 @@ def read_mask(parts: list) -> Any:
     return mask.astype(bool)
 
 
-def read_ids(field: str, parts: list, where: Any, names: Sequence[str] = "xy") -> Any:
+def read_ids(field: str, parts: list, where: Array, names: Sequence[str] = "xy") -> Array:
     """The samples' ids as numbers."""
     if is_traced(parts):
         return xp.concatenate(parts)

@@ -4,7 +4,7 @@ Free rows are units of one in a single stratum, and pairs are strata of two.
 """
 
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import comb
@@ -31,25 +31,25 @@ class Layout(NamedTuple):
         quota: For the first unit of a stratum, how many of its units are in x. Otherwise 0.
     """
 
-    mask: Any
-    unit: Any
-    remaining: Any
-    quota: Any
+    mask: Array
+    unit: Array
+    remaining: Array
+    quota: Array
 
     def padded(self, capacity: int) -> "Layout":
         return Layout(*(pad_rows(array, capacity) for array in self))
 
-    def strata(self) -> tuple[Any, Any, Any]:
+    def strata(self) -> tuple[Array, Array, Array]:
         """For each unit: its stratum's first unit, its units in x, and all its units."""
         first, _ = runs(self._opens())
         return first, self.quota[first], self.remaining[first]
 
-    def is_symmetric(self) -> Any:
+    def is_symmetric(self) -> Array:
         """Whether swapping the samples is one of the splits."""
         return (~self._opens() | (2 * self.quota == self.remaining)).all()
 
     @staged()
-    def num_splits(self) -> Any:
+    def num_splits(self) -> Array:
         """The number of splits, or ``MANY`` if there are more."""
         size = self.remaining * self._opens()
         fewer = xp.minimum(self.quota, size - self.quota)
@@ -62,7 +62,7 @@ class Layout(NamedTuple):
         with np.errstate(over="ignore"):
             return xp.minimum(ways.prod(), MANY).astype(np.int32)
 
-    def _opens(self) -> Any:
+    def _opens(self) -> Array:
         return xp.concatenate([np.ones(1, bool), self.remaining[:-1] <= 1])
 
 
@@ -94,14 +94,14 @@ def _binomials() -> np.ndarray:
 
 
 @staged()
-def first_appearance(ids: Any, mask: Any) -> Any:
+def first_appearance(ids: Array, mask: Array) -> Array:
     """For each row, the first real row with its id, so that no draw depends on the ids' form."""
     order = xp.lexsort((~mask, ids))
     return order[tie_groups(ids[order])[0]][xp.argsort(order)].astype(np.int32)
 
 
 @staged()
-def lay_out(in_x: Any, mask: Any, stratum: Any = None, cluster: Any = None) -> Layout:
+def lay_out(in_x: Array, mask: Array, stratum: Array = None, cluster: Array = None) -> Layout:
     """The layout of rows, x first, whose strata and clusters are named by their first rows."""
     size = len(mask)
     position = xp.arange(size, dtype=np.int32)

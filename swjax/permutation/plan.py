@@ -9,7 +9,7 @@ import numpy as np
 
 from swjax.core import xp
 from swjax.core.edge import require
-from swjax.core.numerics import Array
+from swjax.core.numerics import Array, Scalar
 from swjax.core.sorting import count_by
 from swjax.core.tracing import is_traced
 from swjax.inputs import (
@@ -105,11 +105,11 @@ class Plan(NamedTuple):
     kept: np.ndarray
     design: Design
     layout: Layout
-    valid: Any
+    valid: Array
     features: Features
-    num_splits: Any = None
-    enumerated: Any = None
-    alpha: Any = None
+    num_splits: Array = None
+    enumerated: Array = None
+    alpha: Array = None
     num_permutations: int = 0
     stop_after: int | None = None
 
@@ -144,11 +144,11 @@ class Plan(NamedTuple):
 
     def for_report(self) -> "Plan":
         """The plan without the user's own ids and masks, which its layout has replaced."""
-        named = {
-            f: f if getattr(self.design, f) is not None else None for f in ("strata", "clusters")
-        }
-        design = Design(self.design.paired, serial=self.design.serial, **named)
-        return self._replace(design=design)
+        design = self.design
+        strata, clusters = (
+            None if ids is None else "given" for ids in (design.strata, design.clusters)
+        )
+        return self._replace(design=Design(design.paired, strata, clusters, design.serial))
 
     def as_given(self, values: Array, fill: float | bool) -> Array:
         """The values of the plan's rows among all that the samples came with."""
@@ -160,12 +160,12 @@ class Plan(NamedTuple):
         """The rows in normalised units, for a statistic that sums lengths to this power."""
         return pool_pair(self.pair, power=power)
 
-    def smallest_pvalue(self, two_sided: bool = True) -> Any:
+    def smallest_pvalue(self, two_sided: bool = True) -> Array:
         """The p-value of a split that beats all the others of the design."""
         return (1 + (two_sided & self.layout.is_symmetric())) / self.num_splits * (1 - 1e-6)
 
     def for_test(
-        self, alpha: Any, num_permutations: int, stop_after: int | None, two_sided: bool = True
+        self, alpha: Array, num_permutations: int, stop_after: int | None, two_sided: bool = True
     ) -> "Plan":
         """The plan with its splits, from settings that have passed ``check_settings``.
 
@@ -197,7 +197,7 @@ def plan_test(
     x: Data,
     y: Data,
     design: Design | None,
-    alpha: Any,
+    alpha: Array,
     num_permutations: int,
     stop_after: int | None,
     *,
@@ -214,7 +214,9 @@ def plan_test(
     return plan_samples(key, x, y, design, "test", **options).for_test(*settings, two_sided)
 
 
-def check_settings(alpha: Any, num_permutations: Any, stop_after: Any) -> tuple[Any, int, Any]:
+def check_settings(
+    alpha: Array, num_permutations: Any, stop_after: Any
+) -> tuple[Scalar, int, int | None]:
     """Call it before reading the data, which can take long or use up an iterator."""
     return (
         check_probability("alpha", alpha),
@@ -306,7 +308,7 @@ def level_to_plan_for(alpha: float | Array) -> float:
     return 0.05 if is_traced(alpha) else float(alpha)
 
 
-def _check_units(plan: Plan, two_sided: bool) -> Any:
+def _check_units(plan: Plan, two_sided: bool) -> Array:
     """Refuse a design that can never reject. A tiny free sample gets its p-value all the same."""
     if not (plan.scheme.stratified or plan.scheme.clustered or plan.design.serial):
         return True
@@ -326,7 +328,7 @@ def _check_units(plan: Plan, two_sided: bool) -> Any:
     return require(smallest <= plan.alpha, message)
 
 
-def _check_axes(plan: Plan, two_sided: bool) -> Any:
+def _check_axes(plan: Plan, two_sided: bool) -> Array:
     """A few very long rows that can never reject are most likely not observations at all."""
     dim = plan.features.is_value.sum()
     if dim < 5 * sum(plan.sizes):

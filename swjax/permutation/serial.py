@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from swjax.core import xp
 from swjax.core.edge import require
+from swjax.core.numerics import Array
 from swjax.permutation.convergence import has_stray_stretch, telling_chains
 from swjax.permutation.design import Design
 from swjax.permutation.strides import choose_strides
@@ -33,16 +34,16 @@ class Thinned(NamedTuple):
     """
 
     name: str
-    rows: Any
-    mask: Any
-    kept: Any
-    stride: Any
-    time: Any
+    rows: Array
+    mask: Array
+    kept: Array
+    stride: Array
+    time: Array
 
 
 def thinned(
-    rows: Any, mask: Any, parts: dict[str, Any], design: Design, testing: bool = False
-) -> tuple[Any, Any]:
+    rows: Array, mask: Array, parts: dict[str, Any], design: Design, testing: bool = False
+) -> tuple[Array, Array]:
     """Which rows of each sample in turn to keep, and whether traced ones could be thinned.
 
     Args:
@@ -50,7 +51,8 @@ def thinned(
         testing: Whether the rows serve one test of two samples, so that one chain may stand for
             its sample.
     """
-    valid, samples = True, []
+    valid: Array = True
+    samples = []
     series = [rows[part] for part in parts.values()]
     masks = [
         _by_chain(name, mask[part], count)
@@ -70,7 +72,7 @@ def thinned(
     return xp.concatenate([part.ravel() for part in kept]), valid
 
 
-def _by_chain(name: str, mask: Any, chains: int) -> Any:
+def _by_chain(name: str, mask: Array, chains: int) -> Array:
     require(
         len(mask) % chains == 0,
         f"{name} has {len(mask)} rows, which cannot be {chains} equal chains. Check chains, and "
@@ -80,14 +82,14 @@ def _by_chain(name: str, mask: Any, chains: int) -> Any:
     return mask.reshape(chains, -1)
 
 
-def _every(stride: Any, mask: Any) -> Any:
+def _every(stride: Array, mask: Array) -> Array:
     """Counting back from a chain's last draw keeps those that are furthest from its start."""
     draws = mask.shape[1]
     last = draws - 1 - mask[:, ::-1].argmax(axis=1, keepdims=True)
     return mask & ((last - xp.arange(draws)) % stride == 0)
 
 
-def _with_stray_chain_exposed(sample: Thinned, other: Thinned) -> Any:
+def _with_stray_chain_exposed(sample: Thinned, other: Thinned) -> Array:
     if len(sample.mask) == 1:
         return sample.kept
     chains = telling_chains(
@@ -97,7 +99,7 @@ def _with_stray_chain_exposed(sample: Thinned, other: Thinned) -> Any:
     return xp.where(alone.sum() >= _FEWEST_KEPT, alone, sample.kept)
 
 
-def _require_length(sample: Thinned) -> Any:
+def _require_length(sample: Thinned) -> Array:
     (chains, draws), kept = sample.mask.shape, sample.kept.sum()
     small = (sample.stride <= _SHORT_STRIDE) & (chains == 1)
     # Among several chains, one that stalls for a while sets a long stride for all.
@@ -117,7 +119,7 @@ def _require_length(sample: Thinned) -> Any:
     )
 
 
-def _require_one_law(sample: Thinned) -> Any:
+def _require_one_law(sample: Thinned) -> Array:
     return require(
         ~has_stray_stretch(sample.rows, sample.mask[0], sample.time),
         f"{sample.name} is not stationary: one stretch of it is unlike the rest. {_NAME_CHAINS}",

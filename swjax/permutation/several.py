@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from swjax.core.edge import require, require_static
+from swjax.core.numerics import Array
 from swjax.inputs import (
     Data,
     Features,
@@ -49,21 +50,21 @@ class Grouped(NamedTuple):
     names: list[Hashable]
     labels: list[str]
     given: Given
-    group: np.ndarray
-    stratum: Any
-    cluster: Any
+    group: Array
+    stratum: Array
+    cluster: Array
     design: Design
 
     @property
     def capacity(self) -> int:
         return capacity_for(len(self.group))
 
-    def members(self) -> np.ndarray:
+    def members(self) -> Array:
         return self.group == np.arange(len(self.names))[:, None]
 
     def plan(
-        self, groups: Sequence[int], alpha: Any, num_permutations: int, stop_after: int | None
-    ) -> tuple[Plan, np.ndarray]:
+        self, groups: Sequence[int], alpha: Array, num_permutations: int, stop_after: int | None
+    ) -> tuple[Plan, Array]:
         """The plan for these groups alone, and each unit's place among them, or -1."""
         kept = np.flatnonzero(np.isin(self.group, groups))
         place, mask = np.searchsorted(groups, self.group[kept]), np.ones(len(kept), bool)
@@ -134,9 +135,7 @@ def read_groups(
     )
 
 
-def _in_sorted_order(
-    labels: np.ndarray, ids: np.ndarray, where: np.ndarray
-) -> tuple[list, np.ndarray, np.ndarray]:
+def _in_sorted_order(labels: Array, ids: Array, where: Array) -> tuple[list, Array, Array]:
     """The groups, a row of each, and each row's place among them."""
     used, first = np.unique(ids[where], return_index=True)
     require(
@@ -151,7 +150,7 @@ def _in_sorted_order(
     return [names[place] for place in order], np.flatnonzero(where)[first[order]], places[ids]
 
 
-def _match_rows(group: np.ndarray, where: np.ndarray, count: int) -> tuple[Any, Any]:
+def _match_rows(group: Array, where: Array, count: int) -> tuple[Array, Array]:
     """Row i of every group belongs together, and a set takes part only if it is whole."""
     require(
         group.min() >= 0 and np.ptp(np.bincount(group)) == 0,
@@ -161,7 +160,7 @@ def _match_rows(group: np.ndarray, where: np.ndarray, count: int) -> tuple[Any, 
     return stratum, np.bincount(stratum, where)[stratum] == count
 
 
-def _thin(pair: Pair, group: np.ndarray, where: np.ndarray, names: list, design: Design) -> Any:
+def _thin(pair: Pair, group: Array, where: Array, names: list, design: Design) -> Array:
     require_static("compare thins a series on the host, so under serial the data", pair.rows)
     parts = {f"Group {n!r}": np.flatnonzero(group == k) for k, n in enumerate(names)}
     keep = np.zeros_like(where)
@@ -169,7 +168,7 @@ def _thin(pair: Pair, group: np.ndarray, where: np.ndarray, names: list, design:
     return keep
 
 
-def _check_units(group: np.ndarray, stratum: Any, cluster: Any) -> None:
+def _check_units(group: Array, stratum: Array, cluster: Array) -> None:
     mask = np.ones(len(group), bool)
     stratum, cluster = (i if i is None else first_appearance(i, mask) for i in (stratum, cluster))
     check_units(group, mask, stratum, cluster, "two groups")

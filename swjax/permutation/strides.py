@@ -12,6 +12,7 @@ import numpy as np
 
 from swjax.core import xp
 from swjax.core.compilation import staged
+from swjax.core.numerics import Array
 from swjax.permutation.autocorrelation import ColumnSums, Correlogram, correlogram, null_variances
 from swjax.permutation.autoregression import (
     fit_autoregression,
@@ -38,19 +39,19 @@ class Dependence(NamedTuple):
         time: The longest autocorrelation time of any column's level or spread.
         average: The columns' mean autocorrelations, of level and of spread.
         worth: (2,) how many independent columns those means are worth.
-        count, draws: The number of rows that take part, and the most time that one chain spans.
+        size, draws: The number of rows that take part, and the most time that one chain spans.
     """
 
-    fair: Any
-    time: Any
+    fair: Array
+    time: Array
     average: Correlogram
-    worth: Any
-    count: Any
-    draws: Any
+    worth: Array
+    size: Array
+    draws: Array
 
 
 @staged("paired")
-def choose_strides(samples: list, masks: list, paired: bool) -> list[tuple[Any, Any]]:
+def choose_strides(samples: list, masks: list, paired: bool) -> list[tuple[Array, Array]]:
     """Each sample's stride and autocorrelation time, from its rows and (chains, draws) mask."""
     found = _with_averages_judged([*map(_judge_columns, samples, masks)])
     if paired:
@@ -63,7 +64,7 @@ def choose_strides(samples: list, masks: list, paired: bool) -> list[tuple[Any, 
     return [(_shortest(one, mask), one.time) for one, mask in zip(found, masks, strict=True)]
 
 
-def _shortest(found: Dependence, mask: Any) -> Any:
+def _shortest(found: Dependence, mask: Array) -> Array:
     (chains, size) = mask.shape
     stride = xp.where(found.fair, _strides(size), size).min()
     if chains == 1:
@@ -73,13 +74,13 @@ def _shortest(found: Dependence, mask: Any) -> Any:
     return xp.where(short, size, stride)
 
 
-def _judge_columns(rows: Any, mask: Any) -> Dependence:
+def _judge_columns(rows: Array, mask: Array) -> Dependence:
     """The dependence that shows in any one column."""
     dim = rows.shape[1]
     spans = (mask.shape[1] - mask.argmax(axis=1) - mask[:, ::-1].argmax(axis=1)) * mask.any(axis=1)
     count, draws = (n.clip(1).astype(rows.dtype) for n in (mask.sum(), spans.max()))
 
-    def judge(block: Any) -> tuple[Any, Any, ColumnSums]:
+    def judge(block: Array) -> tuple[Array, Array, ColumnSums]:
         found = correlogram(block, mask)
         filters = fit_autoregression(found, draws, _FALSE_ALARM / dim).cautious
         excess = _excess_variance(filters, draws).reshape(2, len(block), -1).max(axis=1)
@@ -95,7 +96,7 @@ def _judge_columns(rows: Any, mask: Any) -> Dependence:
     return Dependence(fair, time, average, worth, count, draws)
 
 
-def _mixtures(rows: Any, mask: Any) -> Any:
+def _mixtures(rows: Array, mask: Array) -> Array:
     """The sum of the columns, and their sum with alternating signs.
 
     A column may only echo another's earlier values, as in sliding windows. Each alone then looks
@@ -108,7 +109,7 @@ def _mixtures(rows: Any, mask: Any) -> Any:
     return xp.stack([scaled.sum(axis=1), scaled[:, ::2].sum(axis=1) - scaled[:, 1::2].sum(axis=1)])
 
 
-def _by_blocks(function: Any, columns: Any) -> Any:
+def _by_blocks(function: Any, columns: Array) -> Array:
     """The function's stacked results on blocks of columns that are small enough for memory."""
     blocks = min(len(columns), 1 + columns.size // _BLOCK_VALUES)
     # Columns of zeros fill the last block, and show no dependence.
@@ -120,9 +121,9 @@ def _by_blocks(function: Any, columns: Any) -> Any:
 def _with_averages_judged(samples: list[Dependence]) -> list[Dependence]:
     """Add the dependence that is too weak to show in one column, or in one sample."""
     # A sample's dependence harms a test in proportion to the variance of its mean.
-    weights = [1 / one.count / sum(1 / other.count for other in samples) for one in samples]
+    weights = [1 / one.size / sum(1 / other.size for other in samples) for one in samples]
     shared = _weighted_mean([one.average for one in samples], weights)
-    error = sum(weight**2 / one.count for weight, one in zip(weights, samples, strict=True)) ** 0.5
+    error = sum(weight**2 / one.size for weight, one in zip(weights, samples, strict=True)) ** 0.5
     threshold = xp.clip(_NEGLIGIBLE / error - 0.5, 0, 2.3)
     thresholds = threshold + xp.asarray([np.inf, np.inf, 0, _MORE_PROOF], threshold.dtype)[:, None]
 
@@ -131,7 +132,7 @@ def _with_averages_judged(samples: list[Dependence]) -> list[Dependence]:
     )
     agree = sum(misfits) < _DISAGREEMENT + len(samples)
 
-    def judge(one: Dependence, excess: Any) -> Dependence:
+    def judge(one: Dependence, excess: Array) -> Dependence:
         # A sample borrows from the others only if all agree, or if it is the more dependent.
         first = slice(1, 2)
         above = (one.average.correlations[:, first] >= shared.correlations[:, first]).all(axis=1)
@@ -144,21 +145,21 @@ def _with_averages_judged(samples: list[Dependence]) -> list[Dependence]:
     return [*map(judge, samples, excesses)]
 
 
-def _fit_averages(one: Dependence, shared: Correlogram, thresholds: Any) -> tuple[Any, Any]:
+def _fit_averages(one: Dependence, shared: Correlogram, thresholds: Array) -> tuple[Array, Array]:
     """The (2, 2, strides) excess variances under a sample's own filters and under the shared ones,
     and twice the log of the ratio of their likelihoods, for level and for spread."""
     own = one.average.correlations
     found = jax.tree.map(lambda a, b: xp.concatenate([a, b[:, : a.shape[1]]]), one.average, shared)
     fitted, cautious = fit_autoregression(found, one.draws, _FALSE_ALARM, thresholds)
     errors = prediction_error(fitted, xp.tile(own, (2, 1))).reshape(2, 2)
-    misfit = one.count * one.worth * xp.log(errors[1] / errors[0])
+    misfit = one.size * one.worth * xp.log(errors[1] / errors[0])
     return _excess_variance(cautious, one.draws).reshape(2, 2, -1), misfit
 
 
 def _weighted_mean(found: list[Correlogram], weights: list) -> Correlogram:
     longest = max(one.variances.shape[1] for one in found)
-    correlations: Any = 0
-    variances: Any = 0
+    correlations: Array = 0
+    variances: Array = 0
     for weight, one in zip(weights, found, strict=True):
         widths = (0, 0), (0, longest - one.variances.shape[1])
         correlations += weight * xp.pad(one.correlations, widths)
@@ -166,7 +167,7 @@ def _weighted_mean(found: list[Correlogram], weights: list) -> Correlogram:
     return Correlogram(correlations, variances)
 
 
-def _is_tolerable(excess: Any) -> Any:
+def _is_tolerable(excess: Array) -> Array:
     """For each stride, from the (2, strides) excess variances of level and of spread."""
     return (excess <= _TOLERANCES).all(axis=0)
 
@@ -177,7 +178,7 @@ def _strides(size: int) -> np.ndarray:
     return strides[strides <= size]
 
 
-def _excess_variance(filters: Any, draws: Any) -> Any:
+def _excess_variance(filters: Array, draws: Array) -> Array:
     """(series, strides) the share that dependence adds to the variance of the kept rows' mean."""
     size = filters.shape[1]
     lags = xp.arange(size)

@@ -94,7 +94,7 @@ def draw_histogram(
     second, tallest = np.sort(np.r_[0, shares.max(axis=0)])[-2:]
     is_log = tallest > _SPIKE * second > 0 or (shares > 0).sum() > 3 * (shares > tallest / 50).sum()
     limits = np.array([0.5 / totals.max(), 2 * tallest] if is_log else [0, 1.05 * tallest])
-    apart = totals.all() and not np.isclose(*totals, rtol=0.02)
+    apart = totals.all() and np.ptp(totals) > 0.02 * totals.max()
     for own, heights, total, name, colour in zip(
         [ax, ax.twinx() if apart else ax], counts, totals, groups, colours, strict=True
     ):
@@ -122,7 +122,7 @@ def draw_histogram(
     return notes
 
 
-def draw_shares(ax: Axes, names: Sequence[str], shares: np.ndarray, colours: Sequence[str]) -> None:
+def draw_shares(ax: Axes, names: Sequence[str], shares: Array, colours: Sequence[str]) -> None:
     height = 0.8 / shares.shape[1]
     for group, (own, colour) in enumerate(zip(shares.T, colours, strict=True)):
         places = np.arange(len(names)) - 0.4 + height * (group + 0.5)

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis as PlotAxis
 
+from swjax.core.numerics import Array
 from swjax.core.powers import ratio
 from swjax.plot.distributions import PLAIN, draw_histogram, draw_shares, label_below, wrapped
 from swjax.report.findings import Axis, Finding
@@ -41,7 +42,7 @@ def _draw_trend(ax: Axes, finding: Finding, colours: Sequence[str]) -> None:
             means, centres = sums / rows, tables.centres[3, :, None]
             spread = ((centres - centres.T @ counts / rows) ** 2 * counts).sum(axis=0) / (rows - 1)
             errors = 2 * (spread / rows).clip(0) ** 0.5
-        places = np.arange(filled.sum()) + 0.2 * side - 0.1
+        places = np.arange(int(filled.sum())) + 0.2 * side - 0.1
         means = np.where(rows >= 3, means, np.nan)[filled]
         ax.errorbar(
             places,
@@ -51,7 +52,7 @@ def _draw_trend(ax: Axes, finding: Finding, colours: Sequence[str]) -> None:
             color=colour,
             markersize=4,
         )
-    ax.set_xlim(-0.6, filled.sum() - 0.4)
+    ax.set_xlim(-0.6, int(filled.sum()) - 0.4)
     ax.axhline(0, color="0.6", linewidth=0.8)
     _label_bins(ax.xaxis, second, filled)
     ax.set_ylabel(wrapped(finding.line, 30), fontsize="small", **PLAIN)
@@ -82,7 +83,7 @@ def _title_of(axis: Axis) -> str:
     return axis.mark or f"{axis.name}, spaced by rank"
 
 
-def _label_bins(drawn: PlotAxis, axis: Axis, filled: np.ndarray, count: int = 5) -> None:
+def _label_bins(drawn: PlotAxis, axis: Axis, filled: Array, count: int = 5) -> None:
     """Bins stand evenly, so the axis follows the ranks. Its ticks are their mean values."""
     centres = axis.centres[filled]
     places = np.unique((np.linspace(0.1, 0.9, count) * len(centres)).astype(int))

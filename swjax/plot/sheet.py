@@ -1,6 +1,5 @@
 """One sheet that shows what a test of tables found."""
 
-import itertools
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -75,7 +74,7 @@ def differences(
     heading.text(0.01, 0.95 - 0.38 / heights[0], text, va="top", linespacing=1.35, **PLAIN)
     _draw_sizes(upper.subplots(), report, listed, *[*pvalues.items()][-1])
     axes = lower.subplots(1, max(len(panels), 2), squeeze=False)[0]
-    for draw, ax in itertools.zip_longest(panels, axes, fillvalue=Axes.remove):
+    for draw, ax in zip([*panels, Axes.remove], axes, strict=False):
         draw(ax)
     handles = [Patch(color=colour_of(k)) for k in range(len(report.groups))]
     # A zero-width space stops matplotlib from hiding a name that starts with an underscore.
@@ -120,7 +119,7 @@ def _draw_sizes(
         bars, [f"{size:.2f}".replace("inf", "∞") for size in sizes], padding=3, fontsize="small"
     )
     label_rows(ax, list(map(report.name_of, listed)))
-    ax.set_xlim(0, 1.1 * max(lengths.max(), 0.5))
+    ax.set_xlim(0, 1.1 * max(float(lengths.max()), 0.5))
     if lengths.max() > 10:
         ax.set(xscale="symlog", xlim=(0, 2 * lengths.max()))
     if len(groups) == 2:

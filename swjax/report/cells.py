@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from swjax.core.numerics import Array, Scalar
 from swjax.report.record import Report
 
 _LONGEST_NAME = 32
@@ -54,36 +55,37 @@ def difference_of(report: Report, feature: int, pair: int = 0) -> str:
     return f"{label}{sign}{estimate}{_UNITS.get(kind, '')} ({interval})"
 
 
-def rounded(value: float, detail: float) -> str:
+def rounded(value: Scalar, detail: Scalar) -> str:
     """To the place of the second digit of ``detail``."""
+    value, detail = float(value), float(detail)
     if not (0 < detail < np.inf and np.isfinite(value)):
         return f"{value + 0:.3g}"
     place = int(np.floor(np.log10(detail))) - 1
     if not -7 < place < 9 or abs(value) > 1e12:
         digits = np.clip(np.floor(np.log10(abs(value) or detail)) - place + 1, 1, 15)
         return f"{value + 0:.{int(digits)}g}"
-    return f"{round(float(value), -min(place, 0)) + 0:,.{max(-place, 0)}f}"
+    return f"{round(value, -min(place, 0)) + 0:,.{max(-place, 0)}f}"
 
 
-def value_of(kind: str, value: float, detail: float) -> str:
+def value_of(kind: str, value: Scalar, detail: Scalar) -> str:
     """One value of a feature, with enough digits to show differences of this size."""
     if kind == "date":
         return _date(value, detail)
     return _number(value, detail) + " s" * (kind == "duration")
 
 
-def amount_of(kind: str, amount: float) -> str:
+def amount_of(kind: str, amount: Scalar) -> str:
     """The size of a change in a feature's values."""
-    amount = abs(amount) * (100 if kind in ("category", "boolean") else 1)
+    amount = abs(float(amount)) * (100 if kind in ("category", "boolean") else 1)
     return rounded(amount, amount) + _UNITS.get(kind, "")
 
 
-def quartiles(quantiles: np.ndarray) -> np.ndarray:
+def quartiles(quantiles: Array) -> Array:
     """The three quartiles first, from a profile's quantiles on the last axis."""
-    return np.moveaxis(quantiles[..., 1:-1], -1, 0)
+    return np.moveaxis(np.asarray(quantiles)[..., 1:-1], -1, 0)
 
 
-def percent(share: float) -> str:
+def percent(share: Scalar) -> str:
     """Whole percents, with decimals within 1% of either end, so that none is rounded to it."""
     share = float(np.clip(np.round(share, 7), 0, 1))
     nearest_end = min(share, 1 - share) or 1
@@ -100,17 +102,18 @@ def printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
-def as_dates(days: np.ndarray) -> np.ndarray:
+def as_dates(days: Array) -> Array:
     return (np.round(days * 86_400)).astype("datetime64[s]")
 
 
-def _date(days: float, spread: float) -> str:
+def _date(days: Scalar, spread: Scalar) -> str:
     unit = "D" if spread > 3 or days % 1 == 0 else "s"
     return str(as_dates(np.array(days)).astype(f"datetime64[{unit}]"))
 
 
-def _number(value: float, detail: float) -> str:
+def _number(value: Scalar, detail: Scalar) -> str:
     """Three digits, and more where a large offset would hide the detail."""
+    value = float(value)
     if not abs(value) > 0:
         return "0"
     size = np.log10(abs(value))

@@ -6,22 +6,23 @@ The scores only choose what to say of a relation that the test has flagged.
 import numpy as np
 from scipy.special import ndtri
 
+from swjax.core.numerics import Array, Scalar
 from swjax.core.powers import ratio
 
 
-def score_of_means(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
+def score_of_means(values: Array, counts: Array) -> Array:
     """The second sample's mean less the first's, for (bins,) values and (2, bins, ...) counts."""
     gap, variance = _gap_of_means(values, counts)
     return ratio(gap, variance**0.5)
 
 
-def score_of_shares(counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
+def score_of_shares(counts: Array, totals: Array) -> Array:
     """The second sample's share less the first's, for (2, ...) counts."""
     shares, pooled = (counts.T / totals).T, counts.sum(axis=0) / totals.sum()
     return ratio(shares[1] - shares[0], (pooled * (1 - pooled) * np.sum(1 / totals)).clip(0) ** 0.5)
 
 
-def ranges_of(counts: np.ndarray) -> np.ndarray:
+def ranges_of(counts: Array) -> Array:
     """(ranges, bins) marks of each run of the bins that hold rows, except the whole."""
     filled, place = np.flatnonzero(counts > 0), np.arange(len(counts))
     first, last = (filled[ends][:, None] for ends in np.triu_indices(len(filled)))
@@ -29,7 +30,7 @@ def ranges_of(counts: np.ndarray) -> np.ndarray:
     return marks[marks.sum(axis=1) < len(filled)]
 
 
-def best_box(joint: np.ndarray, by_third: bool) -> tuple[float, list[np.ndarray], np.ndarray]:
+def best_box(joint: Array, by_third: bool) -> tuple[Scalar, list[Array], Array]:
     """The range of each axis in which the samples' shares differ most, and those shares."""
     pooled, totals = joint.sum(axis=0), joint.sum(axis=(1, 2, 3))
     ranges = [ranges_of(pooled.sum(axis=others)) for others in ((1, 2), (0, 2))]
@@ -45,7 +46,7 @@ def best_box(joint: np.ndarray, by_third: bool) -> tuple[float, list[np.ndarray]
     return scores[best], box, counts[:, *best] / totals
 
 
-def best_subgroup(by_second: np.ndarray) -> tuple[float, np.ndarray]:
+def best_subgroup(by_second: Array) -> tuple[Scalar, Array]:
     """The second axis's range where the first moves most, scored against its move elsewhere."""
     ranges, places = ranges_of(by_second.sum(axis=(0, 1))), np.arange(by_second.shape[1])
     if not len(ranges):
@@ -58,7 +59,7 @@ def best_subgroup(by_second: np.ndarray) -> tuple[float, np.ndarray]:
     return contrasts[best], ranges[best]
 
 
-def dependence(joint: np.ndarray, by_third: bool) -> tuple[float, float]:
+def dependence(joint: Array, by_third: bool) -> tuple[float, float]:
     """How clearly the axes' correlation differs, and how clearly any of their dependence does.
 
     Each sample is ranked on its own, so that no change in one column's values or gaps can show.
@@ -82,7 +83,7 @@ def dependence(joint: np.ndarray, by_third: bool) -> tuple[float, float]:
     return scores[0, 0, 0], scores.max()
 
 
-def _factors(shares: np.ndarray) -> np.ndarray:
+def _factors(shares: Array) -> Array:
     """Standardised functions of one sample's ranks, at the bins that have these shares of it."""
     middle = (np.cumsum(shares) - shares / 2).clip(1e-4, 1 - 1e-4)
     scores, turns = ndtri(middle), np.pi * np.arange(3, 7)[:, None] * middle
@@ -93,7 +94,7 @@ def _factors(shares: np.ndarray) -> np.ndarray:
     return ratio(centred, (variances * (variances > 1e-4))[:, None] ** 0.5)
 
 
-def _gap_of_means(values: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _gap_of_means(values: Array, counts: Array) -> tuple[Array, Array]:
     totals = counts.sum(axis=1)
     first, second = (np.tensordot(values**power, counts, (0, 1)) for power in (1, 2))
     means, pooled = ratio(first, totals), ratio(first.sum(axis=0), totals.sum(axis=0))
@@ -102,6 +103,6 @@ def _gap_of_means(values: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, n
     return (means[1] - means[0]) * both, spread * ratio(1, totals).sum(axis=0) * both
 
 
-def _has_two_ends(ranges: np.ndarray) -> np.ndarray:
+def _has_two_ends(ranges: Array) -> Array:
     filled = np.flatnonzero(ranges.any(axis=0))
     return 1 * ~(ranges[:, filled[0]] | ranges[:, filled[-1]])

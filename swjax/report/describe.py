@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import jax
 import numpy as np
 
+from swjax.core.numerics import Array
 from swjax.core.powers import ratio
 from swjax.core.sorting import count_by
 from swjax.core.xp import by_columns, gather, matmul, totals_along
@@ -25,10 +26,10 @@ _HISTOGRAMS = 6
 
 def describe(
     plan: Plan,
-    pvalues: np.ndarray,
-    scores: np.ndarray,
+    pvalues: Array,
+    scores: Array,
     groups: Sequence[str] = "xy",
-    members: np.ndarray | None = None,
+    members: Array | None = None,
     profiles: Profiles | None = None,
 ) -> Report:
     """The report on a plan's rows, whose features have these p-values and strengths of evidence.
@@ -89,7 +90,7 @@ def describe(
     )
 
 
-def _columns_to_show(features: Features, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _columns_to_show(features: Features, sizes: Array) -> tuple[Array, Array]:
     """Each feature's first column, and how far after it a vector's most changed entry stands."""
     first = np.searchsorted(features.owners[features.owners >= 0], range(len(features.kinds)))
     entries = np.zeros(len(first), np.int32)
@@ -100,8 +101,8 @@ def _columns_to_show(features: Features, sizes: np.ndarray) -> tuple[np.ndarray,
 
 
 def _lines(
-    pair: Pair, features: Features, columns: np.ndarray, first_levels: dict[int, np.ndarray]
-) -> tuple[np.ndarray, np.ndarray]:
+    pair: Pair, features: Features, columns: Array, first_levels: dict[int, Array]
+) -> tuple[Array, Array]:
     """(F, N) each feature's values, or marks of a category's level, and which rows have them."""
     values = gather(pair.given.T, columns)
     if first_levels:
@@ -117,7 +118,7 @@ def _lines(
 
 
 def _differences(
-    values: np.ndarray, known: np.ndarray, features: Features, rows: np.ndarray, study: Study
+    values: Array, known: Array, features: Features, rows: Array, study: Study
 ) -> Differences:
     is_rate = np.isin(features.kinds, ["category", "boolean"])
     candidates = np.bincount(features.owners[features.is_value], minlength=len(is_rate)).clip(1)
@@ -135,8 +136,8 @@ def _differences(
 def _counts(plan: Plan, study: Study) -> Counts:
     design, mask = plan.design, study.members.any(axis=0)
 
-    def of_units(ids: np.ndarray | None, given: np.ndarray | None) -> np.ndarray | None:
-        return None if ids is None else np.stack([(count_by(ids, mask) > 0).sum(), given])
+    def of_units(ids: Array | None, given: Array | None) -> Array | None:
+        return None if ids is None else np.array([(count_by(ids, mask) > 0).sum(), given])
 
     one_mix = np.True_
     if study.stratum is not None:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
+from swjax.core.numerics import Array
 from swjax.core.powers import ratio
 from swjax.report.study import Study, in_safe_units, within
 
@@ -29,24 +30,24 @@ class Differences(NamedTuple):
             are clearly not zero. NaN if there is none.
     """
 
-    estimate: np.ndarray
-    low: np.ndarray
-    high: np.ndarray
-    by_stratum: np.ndarray
+    estimate: Array
+    low: Array
+    high: Array
+    by_stratum: Array
 
 
 class _Noise(NamedTuple):
     """Of (F, parts) independent means: the variance, the third cumulant, the degrees of freedom,
     and the share of the mean that one unit has."""
 
-    variance: np.ndarray
-    skew: np.ndarray
-    freedom: np.ndarray
-    unit_share: np.ndarray
+    variance: Array
+    skew: Array
+    freedom: Array
+    unit_share: Array
 
 
 def compare_means(
-    values: np.ndarray, known: np.ndarray, study: Study, is_rate: np.ndarray, candidates: np.ndarray
+    values: Array, known: Array, study: Study, is_rate: Array, candidates: Array
 ) -> Differences:
     """For (F, N) values.
 
@@ -59,7 +60,7 @@ def compare_means(
     values, unit = in_safe_units(values, counted.any(axis=1))
     rate_ends = np.array([0, 1], np.float32) / unit
     # About one of the values, so that an offset costs no digits.
-    origin = np.take_along_axis(values, counted[:, 0].argmax(axis=1)[:, None], axis=1)
+    origin = values[np.arange(len(values)), counted[:, 0].argmax(axis=1), None]
     values, rate_ends = (values - origin)[:, None], rate_ends - origin
     with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
         masses = ratio(masses, masses.sum(axis=2, keepdims=True))
@@ -103,20 +104,18 @@ def compare_means(
         return Differences(estimate, low, high, by_stratum * unit)
 
 
-def _noise(
-    values: np.ndarray, masses: np.ndarray, means: np.ndarray, study: Study
-) -> tuple[_Noise, np.ndarray]:
+def _noise(values: Array, masses: Array, means: Array, study: Study) -> tuple[_Noise, Array]:
     """Of three parts: each group within its strata, and the strata too small to show their noise.
 
     Those have one unit on a side, as pairs do, and are compared with each other instead.
     """
 
-    def in_strata(by_row: np.ndarray) -> np.ndarray:
+    def in_strata(by_row: Array) -> Array:
         if study.stratum is None:
             return by_row.sum(axis=-1, keepdims=True)
         return within(study.stratum, by_row)
 
-    def in_units(by_row: np.ndarray) -> np.ndarray:
+    def in_units(by_row: Array) -> Array:
         return by_row if study.unit is None else within(study.unit, by_row)
 
     mix = in_strata(masses)
@@ -150,11 +149,11 @@ def _noise(
 
 
 def _moments(
-    terms: np.ndarray,
-    masses: np.ndarray,
-    weights: np.ndarray,
-    leverages: np.ndarray,
-    concentration: np.ndarray,
+    terms: Array,
+    masses: Array,
+    weights: Array,
+    leverages: Array,
+    concentration: Array,
 ) -> _Noise:
     """Sums over units, from their terms and weights as repeated in each of their rows.
 

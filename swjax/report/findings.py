@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 import jax
 import numpy as np
 
+from swjax.core.numerics import Array, Scalar
 from swjax.core.powers import ratio
 from swjax.report.cells import amount_of, percent, rounded, shorten, value_of
 from swjax.report.contrasts import (
@@ -50,14 +51,14 @@ class Axis(NamedTuple):
     name: str
     kind: str
     mark: str
-    edges: np.ndarray
-    centres: np.ndarray
+    edges: Array
+    centres: Array
     in_percent: bool
 
-    def value(self, value: float) -> str:
+    def value(self, value: Scalar) -> str:
         return value_of(self.kind, value, np.ptp(self.edges))
 
-    def amount(self, amount: float) -> str:
+    def amount(self, amount: Scalar) -> str:
         if self.in_percent:
             return f"{amount_of('number', amount)}%"
         return amount_of("boolean" if self.mark else self.kind, amount)
@@ -65,7 +66,7 @@ class Axis(NamedTuple):
     def residual(self, predictors: str) -> str:
         return f"{self.name}, less what {predictors}" + ", in %" * self.in_percent
 
-    def within(self, inside: np.ndarray, filled: np.ndarray) -> str:
+    def within(self, inside: Array, filled: Array) -> str:
         """The condition that a row is in these of the filled bins."""
         (first, last), (lowest, highest) = (
             np.flatnonzero(own)[[0, -1]] for own in (inside, filled)
@@ -94,7 +95,7 @@ class Finding(NamedTuple):
 
     phrase: str
     sentence: str
-    pvalue: float
+    pvalue: Scalar
     features: tuple[int, ...]
     picture: Literal["plane", "histogram", "trend", "share"]
     line: str
@@ -131,7 +132,7 @@ def _repeats(new: Finding, old: Finding) -> bool:
     )
 
 
-def _find(report: Report, relation: Relations, group: int) -> tuple[float, Finding | None]:
+def _find(report: Report, relation: Relations, group: int) -> tuple[Scalar, Finding | None]:
     """The finding for one group against the rest, if there is any, and how clear it is."""
     kind, tables = KINDS[relation.kinds], _two_sides(relation.tables, group)
     if not tables.by_size.any(axis=1).all():
@@ -154,6 +155,7 @@ def _find(report: Report, relation: Relations, group: int) -> tuple[float, Findi
         sides=(rest, shorten(report.groups[group])),
         tables=tables,
     )
+    finding: Finding | None
     if count == 1:
         score, finding = _of_heaps(draft, kind)
         return score, finding if score > _CLEAR else None
@@ -198,7 +200,7 @@ def _of_box(draft: Finding) -> Finding | None:
     return draft._replace(sentence=sentence, line="".join(conditions[2:]), tables=tables)
 
 
-def _of_subgroup(draft: Finding, kind: str) -> tuple[float, Finding | None]:
+def _of_subgroup(draft: Finding, kind: str) -> tuple[Scalar, Finding | None]:
     (first, second), tables = draft.axes, draft.tables
     score, inside = best_subgroup(tables.by_second)
     if not score:
@@ -217,7 +219,7 @@ def _of_subgroup(draft: Finding, kind: str) -> tuple[float, Finding | None]:
     return score, draft._replace(sentence=sentence, picture="trend", line=line)
 
 
-def _of_residuals(draft: Finding, kind: str) -> tuple[float, Finding]:
+def _of_residuals(draft: Finding, kind: str) -> tuple[Scalar, Finding]:
     (first, second), tables = draft.axes, draft.tables
     totals, counts = tables.by_size.sum(axis=1), tables.by_second.sum(axis=2)
     beyond = tables.by_size[:, ::-1].cumsum(axis=1)[:, -2::-1]
@@ -239,7 +241,7 @@ def _of_residuals(draft: Finding, kind: str) -> tuple[float, Finding]:
     )
 
 
-def _of_heaps(draft: Finding, kind: str) -> tuple[float, Finding]:
+def _of_heaps(draft: Finding, kind: str) -> tuple[Scalar, Finding]:
     (axis,), tables = draft.axes, draft.tables
     counts = tables.by_second.sum(axis=2)
     before, after = means = tables.sums.sum(axis=1) / counts.sum(axis=1)
@@ -256,7 +258,7 @@ def _of_heaps(draft: Finding, kind: str) -> tuple[float, Finding]:
     return float(score), draft._replace(sentence=sentence, picture="share", line=line)
 
 
-def _moved(draft: Finding, means: np.ndarray) -> str:
+def _moved(draft: Finding, means: Array) -> str:
     (rest, own), gap, axis = draft.sides, means[1] - means[0], draft.axes[0]
     gap /= 1 + axis.in_percent * means[0] / 100
     subject = f"the chance that {axis.mark}" if axis.mark else axis.name
@@ -264,12 +266,12 @@ def _moved(draft: Finding, means: np.ndarray) -> str:
     return f"{subject} is {direction} in {own} than in {rest} by {axis.amount(gap)}"
 
 
-def _in_both(draft: Finding, shares: np.ndarray) -> str:
+def _in_both(draft: Finding, shares: Array) -> str:
     return f"{percent(shares[1])} of {draft.sides[1]} and {percent(shares[0])} of {draft.sides[0]}"
 
 
 def _axis(report: Report, relation: Relations, place: int) -> Axis:
-    feature, label = relation.features[place], read_spelled(relation.labels[place])
+    feature, label = int(relation.features[place]), read_spelled(relation.labels[place])
     name, kind, mark = shorten(report.name_of(feature)), report.kinds[feature], ""
     whole = report.name_of(feature)
     if label.startswith(f"{whole} = "):
@@ -287,7 +289,7 @@ def _axis(report: Report, relation: Relations, place: int) -> Axis:
 
 
 def _two_sides(tables: Tables, group: int) -> Tables:
-    def of_sides(by_group: np.ndarray) -> np.ndarray:
+    def of_sides(by_group: Array) -> Array:
         return np.stack([np.delete(by_group, group, 0).sum(axis=0), by_group[group]]).astype(float)
 
     sizes = tables.by_size.sum(axis=1)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from swjax.core.numerics import Array
 from swjax.core.powers import ratio
 from swjax.core.xp import totals_along
 from swjax.report.study import Study, in_safe_units
@@ -21,15 +22,13 @@ class Histograms(NamedTuple):
         share_above: (k,) the share of the values' total that lies above the last edge.
     """
 
-    edges: np.ndarray
-    counts: np.ndarray
-    extremes: np.ndarray
-    share_above: np.ndarray
+    edges: Array
+    counts: Array
+    extremes: Array
+    share_above: Array
 
 
-def count_in_bins(
-    values: np.ndarray, known: np.ndarray, study: Study, ends: np.ndarray
-) -> Histograms:
+def count_in_bins(values: Array, known: Array, study: Study, ends: Array) -> Histograms:
     """For (k, N) values, and the (k, 2) ``ends`` of their profiles."""
     masses = study.masses(known, values.dtype)
     counted, (low, high) = masses.any(axis=1), np.split(ends, 2, axis=1)

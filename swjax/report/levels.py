@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from swjax.core.numerics import Array
 from swjax.core.powers import ratio
 from swjax.core.xp import gather, totals_along
 
@@ -22,18 +23,16 @@ class MovedLevels(NamedTuple):
         shares: (levels, K) their shares of each group's rows.
     """
 
-    spelled: np.ndarray
-    shares: np.ndarray
+    spelled: Array
+    shares: Array
 
-    def named(self) -> tuple[list[str], np.ndarray]:
+    def named(self) -> tuple[list[str], Array]:
         """The names and shares of the levels that there are."""
         count = np.any(self.shares, axis=1).sum()
         return [read_spelled(row) for row in self.spelled[:count]], np.asarray(self.shares)[:count]
 
 
-def find_moved(
-    codes: np.ndarray, names: Sequence[str], masses: np.ndarray
-) -> tuple[MovedLevels, np.ndarray]:
+def find_moved(codes: Array, names: Sequence[str], masses: Array) -> tuple[MovedLevels, Array]:
     """Those levels and the first one's code, from the rows' codes and (K, N) weights."""
     counts = totals_along(codes + 1, masses, len(names) + 1 + _SHOWN)
     shares = ratio(counts, counts.sum(axis=1, keepdims=True)).T[1:]
@@ -43,13 +42,13 @@ def find_moved(
     return MovedLevels(gather(spell([*names, *[""] * _SHOWN]), order), shares[order]), order[0]
 
 
-def spell(names: Sequence[str]) -> np.ndarray:
+def spell(names: Sequence[str]) -> Array:
     """(names, bytes) in UTF-8, each followed by zeros."""
     encoded = [_fitted(name.encode(errors="backslashreplace")) for name in names]
     return np.array(encoded, f"S{NAME_BYTES}").view(np.uint8).reshape(len(names), NAME_BYTES)
 
 
-def read_spelled(row: np.ndarray) -> str:
+def read_spelled(row: Array) -> str:
     return np.asarray(row, np.uint8).tobytes().rstrip(b"\0").decode(errors="ignore")
 
 

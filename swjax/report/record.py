@@ -30,10 +30,10 @@ class Counts(NamedTuple):
         design: Its words among "pairs", "strata", "clusters" and "serial".
     """
 
-    rows: np.ndarray
-    strata: np.ndarray | None
-    clusters: np.ndarray | None
-    one_mix: np.ndarray
+    rows: Array
+    strata: Array | None
+    clusters: Array | None
+    one_mix: Array
     design: Texts
 
 
@@ -45,8 +45,8 @@ class Lead(NamedTuple):
         correlations: (F,) those of its most telling slice with each feature's normal scores.
     """
 
-    view: np.ndarray
-    correlations: np.ndarray | None = None
+    view: Array
+    correlations: Array | None = None
 
 
 class Report(NamedTuple):
@@ -76,11 +76,11 @@ class Report(NamedTuple):
     counts: Counts
     order: np.ndarray
     profiles: Profiles
-    entries: np.ndarray
-    sizes: np.ndarray
+    entries: Array
+    sizes: Array
     differences: Differences
     histograms: Histograms
-    missing: np.ndarray
+    missing: Array
     levels: dict[int, MovedLevels]
     repeats: Repeats | None
     alpha: float | Array = 0.05
@@ -96,7 +96,7 @@ class Report(NamedTuple):
     def name_of(self, feature: int) -> str:
         return self.names[feature] if self.names else f"feature {feature}"
 
-    def levels_of(self, feature: int) -> tuple[list[str], np.ndarray]:
+    def levels_of(self, feature: int) -> tuple[list[str], Array]:
         """The names and (levels, K) shares of a category's most changed levels."""
         if feature in self.levels:
             return self.levels[feature].named()

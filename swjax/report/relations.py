@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from swjax.core.numerics import Array
 from swjax.core.powers import ratio
 from swjax.core.xp import totals_along
 from swjax.report import histograms
@@ -39,18 +40,18 @@ class Tables(NamedTuple):
         histograms: Of the line.
     """
 
-    edges: np.ndarray
-    centres: np.ndarray
-    joint: np.ndarray
-    by_second: np.ndarray
-    sums: np.ndarray
-    by_size: np.ndarray
-    correlations: np.ndarray
+    edges: Array
+    centres: Array
+    joint: Array
+    by_second: Array
+    sums: Array
+    by_size: Array
+    correlations: Array
     histograms: Histograms
 
     @classmethod
     def empty(cls, groups: int) -> "Tables":
-        def zeros(*shape: int) -> np.ndarray:
+        def zeros(*shape: int) -> Array:
             return np.zeros((MOST_RELATIONS, *shape))
 
         bins = histograms.BINS
@@ -73,18 +74,16 @@ class Relations(NamedTuple):
         in_percent: (R,) whether the line is a residual relative to the prediction.
     """
 
-    kinds: np.ndarray
-    features: np.ndarray
-    labels: np.ndarray
-    pvalues: np.ndarray
-    alone: np.ndarray
-    in_percent: np.ndarray
+    kinds: Array
+    features: Array
+    labels: Array
+    pvalues: Array
+    alone: Array
+    in_percent: Array
     tables: Tables
 
 
-def tabulate(
-    columns: np.ndarray, line: np.ndarray, scores: np.ndarray, known: np.ndarray, study: Study
-) -> Tables:
+def tabulate(columns: Array, line: Array, scores: Array, known: Array, study: Study) -> Tables:
     """From (R, 3, N) columns, their normal scores, and (R, N) lines and marks of complete rows."""
     masses = study.masses(known, line.dtype)
     counted = masses.any(axis=1)[:, None]
@@ -96,7 +95,7 @@ def tabulate(
     bins = (axes[:, :, None] > edges[..., None]).sum(axis=2, dtype=np.int32)
     first, second, third, of_line, of_size = np.split(bins, 5, axis=1)
 
-    def count(places: np.ndarray, *shape: int, weights: np.ndarray = masses) -> np.ndarray:
+    def count(places: Array, *shape: int, weights: Array = masses) -> Array:
         totals = totals_along(places, weights, math.prod(shape))
         return totals.reshape(*totals.shape[:2], *shape)
 

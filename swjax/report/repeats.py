@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from swjax.core.numerics import float_bits
+from swjax.core.numerics import Array, float_bits
 from swjax.core.sorting import count_by, runs
 from swjax.core.xp import unsort
 
@@ -18,9 +18,9 @@ class Repeats(NamedTuple):
         unique: Those whose values occur once.
     """
 
-    within: np.ndarray
-    shared: np.ndarray
-    unique: np.ndarray
+    within: Array
+    shared: Array
+    unique: Array
 
     def notes(self, groups: tuple[str, ...], differ: bool) -> list[str]:
         """A sentence if there are copies. Mere ties fall within and across the groups alike."""
@@ -40,7 +40,7 @@ class Repeats(NamedTuple):
         return []
 
 
-def count_repeats(rows: np.ndarray, members: np.ndarray) -> Repeats:
+def count_repeats(rows: Array, members: Array) -> Repeats:
     """Count the copies among the rows that (K, N) ``members`` puts in each group."""
     original = _first_copies(rows, members.any(axis=0))
     counts = np.stack([count_by(original, own) for own in members])
@@ -49,7 +49,7 @@ def count_repeats(rows: np.ndarray, members: np.ndarray) -> Repeats:
     return Repeats(np.maximum(counts - 1, 0).sum(axis=1), shared, (total == 1).sum())
 
 
-def _first_copies(rows: np.ndarray, mask: np.ndarray) -> np.ndarray:
+def _first_copies(rows: Array, mask: Array) -> Array:
     """For each of the (N, d) rows in the mask, the place of the first such row that equals it."""
     rows = np.where(rows == 0, 0, rows)  # Zero has two signs.
     bits = float_bits(rows).view(f"uint{8 * rows.dtype.itemsize}")

@@ -23,7 +23,7 @@ class Reported:
     report: Report | Deferred[Report] | None = None
 
     def __init_subclass__(cls) -> None:
-        def rebuild(_: None, parts: Sequence[Any]) -> Any:
+        def rebuild(_: None, parts: Sequence[Any]) -> "Reported":
             return cls(*parts[:-1]).carrying(parts[-1])
 
         def flatten(result: Any) -> tuple[tuple, None]:
@@ -166,6 +166,6 @@ def _is_one_test(result: Reported) -> bool:
     )
 
 
-def _moved(levels: Sequence[str], shares: Any) -> str:
+def _moved(levels: Sequence[str], shares: Array) -> str:
     by_level = zip(levels[:3], shares, strict=False)
     return "; ".join(f"{level}: {' → '.join(map(percent, own))}" for level, own in by_level)

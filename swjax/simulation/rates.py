@@ -1,7 +1,7 @@
 """How often a test rejects: its power, and its type I error."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +10,7 @@ from jax.sharding import Mesh
 from swjax.core.compilation import compiled
 from swjax.core.devices import check_mesh
 from swjax.core.edge import public, short_repr
+from swjax.core.numerics import Array
 from swjax.effects.interval import wilson_interval
 from swjax.inputs import check_count, check_fixed_probability, check_function, check_key
 from swjax.permutation.plan import MOST_ROWS
@@ -40,7 +41,7 @@ class _TwoDraws:
 
     draw: Sampler
 
-    def __call__(self, key: jax.Array, n: int) -> tuple[Any, Any]:
+    def __call__(self, key: jax.Array, n: int) -> tuple[Array, Array]:
         first, second = jax.random.split(key)
         return self.draw(first, n), self.draw(second, n)
 

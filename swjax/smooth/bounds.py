@@ -5,7 +5,7 @@ one. Where they are integrated by sampling, a concentration inequality moves the
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +16,7 @@ from jax.typing import ArrayLike
 from swjax.core import xp
 from swjax.core.compilation import compiled
 from swjax.core.edge import as_result, on_host, public, short_repr, working_in
-from swjax.core.numerics import default_float
+from swjax.core.numerics import Array, default_float
 from swjax.core.powers import norm
 from swjax.core.randomness import Purpose, private_key
 from swjax.core.xp import matmul
@@ -99,7 +99,7 @@ def _sorted_along(direction: jax.Array, sample: Cloud) -> Cloud:
 
 def _best_projection(x: Cloud, y: Cloud) -> tuple[jax.Array, jax.Array]:
     """A direction in which the samples differ much, and a bound from their W1σ along it."""
-    contrast, points = contrast_of(x.count, y.count), jnp.concatenate([x.points, y.points])
+    contrast, points = contrast_of(x.size, y.size), jnp.concatenate([x.points, y.points])
     weights = jnp.concatenate([x.mask * contrast.first, y.mask * -contrast.second])
     sigma, num_cells = x.sigma, min(most_cells(len(points)), 8192)
 
@@ -141,7 +141,7 @@ def _potential_bound(key: jax.Array, x: Cloud, y: Cloud) -> jax.Array:
         return x.mean(values[: len(x.rows)]) - y.mean(values[len(x.rows) :])
 
     # The mean is a Lipschitz function of Gaussian noise, so it has sub-Gaussian tails.
-    deviation = sigma * jnp.sqrt((1 / x.count + 1 / y.count) / num_draws)
+    deviation = sigma * jnp.sqrt((1 / x.size + 1 / y.size) / num_draws)
     mean = jax.lax.map(difference, jnp.arange(num_draws)).mean()
     rounding = 4 * jnp.finfo(mean.dtype).eps * (jnp.abs(f).max() + jnp.abs(g).max())
     return mean - deviation * math.sqrt(2 * math.log(1 / _RISK)) - rounding
@@ -155,7 +155,7 @@ def _thinned(sample: Cloud) -> tuple[jax.Array, jax.Array]:
 
 
 def _flow_bound(
-    key: jax.Array, x: jax.Array, y: jax.Array, blocks: list[Blocks], sigma: Any
+    key: jax.Array, x: jax.Array, y: jax.Array, blocks: list[Blocks], sigma: Array
 ) -> jax.Array:
     """A coupling's cost, times the share of its flow that does not cancel when smoothed."""
     source, target, mass = couple(x, y, *blocks)

@@ -1,12 +1,14 @@
 """The pooled rows and σ as the solvers take them, in a float type that can hold both."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
 
 from swjax.core import xp
+from swjax.core.numerics import Array
 from swjax.core.powers import norm
 from swjax.inputs import Data, Pair, Pool, collect, pair_samples, pool_pair, read_samples
 
@@ -23,9 +25,9 @@ class Cloud(NamedTuple):
         mask: False for padding, which gets no weight.
     """
 
-    rows: Any
-    mask: Any
-    sigma: Any
+    rows: Array
+    mask: Array
+    sigma: Array
 
     @property
     def points(self) -> jax.Array:
@@ -33,12 +35,12 @@ class Cloud(NamedTuple):
         return jnp.where(self.mask[:, None], self.rows, self.rows[0])
 
     @property
-    def count(self) -> Any:
+    def size(self) -> Array:
         return self.mask.sum(dtype=np.int32)
 
     def mean(self, values: jax.Array) -> jax.Array:
         """The mean over the real rows, which are along the last axis."""
-        return xp.where(self.mask, values, 0).sum(axis=-1) / self.count
+        return xp.where(self.mask, values, 0).sum(axis=-1) / self.size
 
     def mean_length(self) -> jax.Array:
         return self.mean(norm(xp.stop_gradient(self.rows), 2, axis=1))
@@ -56,7 +58,7 @@ def read_alone(x: Data) -> Pair:
     return pair._replace(rows=rows, in_x=in_x, in_y=in_y)
 
 
-def pool_cloud(pair: Pair, sigma: Any, *, for_distance: bool = False) -> tuple[Pool, Cloud]:
+def pool_cloud(pair: Pair, sigma: Array, *, for_distance: bool = False) -> tuple[Pool, Cloud]:
     """``pool_pair`` with a checked σ, which may ask for finer detail than the data alone do."""
     pool = pool_pair(pair, for_distance=for_distance)
     if pool.rows.dtype != np.float64 and xp.surely(_is_near_rounding(pool.normalise(sigma))):
@@ -66,7 +68,7 @@ def pool_cloud(pair: Pair, sigma: Any, *, for_distance: bool = False) -> tuple[P
 
 
 def is_lost_in_rounding(
-    distance: jax.Array, tolerance: float, cloud: Cloud, imprecise: Any
+    distance: jax.Array, tolerance: float, cloud: Cloud, imprecise: Array
 ) -> jax.Array:
     """Whether the rounding of far rows could move a distance by this share of it.
 
@@ -80,10 +82,10 @@ def is_lost_in_rounding(
     return lost | ((imprecise | _is_near_rounding(cloud.sigma)) & (tolerance * distance < rounding))
 
 
-def _is_near_rounding(sigma: Any) -> Any:
+def _is_near_rounding(sigma: Array) -> Array:
     return _SHARE_OF_SIGMA * sigma < np.finfo(sigma.dtype).eps
 
 
-def _narrowest_sigma(dtype: Any) -> Any:
+def _narrowest_sigma(dtype: DTypeLike) -> Array:
     """A σ by which rows can still be divided."""
     return np.dtype(dtype).type(np.finfo(dtype).tiny ** 0.8)

@@ -11,10 +11,12 @@ from jax.typing import ArrayLike
 
 from swjax.core import xp
 from swjax.core.edge import as_result, on_host, public, working_in
+from swjax.core.numerics import Array
 from swjax.effects.interval import Interval, check_confidence, margin, require_variation
 from swjax.inputs import Data, Pool, check_choice, check_key, check_positive
 from swjax.smooth.cloud import Cloud, pool_cloud, read_alone, read_pair
 from swjax.smooth.distance import distance_of
+from swjax.smooth.estimate import Resolution
 from swjax.smooth.refinement import refine
 from swjax.smooth.resampling import (
     OwnRows,
@@ -118,11 +120,11 @@ def error_bound(
     key: jax.Array,
     pool: Pool,
     cloud: Cloud,
-    confidence: Any,
+    confidence: Array,
     num: int,
-    resolution: Any,
+    resolution: Resolution,
     measure: Callable[..., Any] = sorted_norms,
-) -> Any:
+) -> Array:
     """A bound on each measure of x's error less y's, at any sample size, in normalised units."""
     norms = _resampled(key, pool, cloud, Redraws, num, resolution, measure)
     # A resample's spread falls short of a sample's by Bessel's factor.
@@ -130,7 +132,9 @@ def error_bound(
     return _with_tails(key, pool, cloud, norms * math.sqrt(size / (size - 1)), confidence)
 
 
-def _with_tails(key: jax.Array, pool: Pool, cloud: Cloud, errors: Any, confidence: Any) -> Any:
+def _with_tails(
+    key: jax.Array, pool: Pool, cloud: Cloud, errors: Array, confidence: Array
+) -> Array:
     """A bound on each column of resampled errors, once tails that the samples missed are added."""
     varies = require_variation(cloud.rows, cloud.mask)
     with working_in(pool.rows.dtype):
@@ -144,9 +148,9 @@ def _resampled(
     cloud: Cloud,
     resampler: type[OwnRows],
     num: int,
-    resolution: Any,
+    resolution: Resolution,
     measure: Callable[..., Any],
-) -> Any:
+) -> Array:
     with working_in(pool.rows.dtype):
         norms = partial(measure, resampler(on_host(key), pool.in_x, pool.in_y), cloud, num)
         return refine(norms, cloud, resolution, start_small=True)
@@ -159,8 +163,8 @@ def _shrinking(n: int, m: int) -> float:
 
 
 def _check_resampling(
-    sizes: dict[str, int], confidence: Any, num_resamples: Any
-) -> tuple[Any, int]:
+    sizes: dict[str, int], confidence: Array, num_resamples: Any
+) -> tuple[Array, int]:
     for name, size in sizes.items():
         if size < MIN_ROWS:
             raise ValueError(

@@ -4,12 +4,14 @@ Nothing here has to converge: a worse plan or potential only loosens a bound.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.nn import logsumexp
+
+from swjax.core.numerics import Array
 
 BLOCK = 512
 """The most rows of each sample in one transport problem."""
@@ -30,8 +32,8 @@ class Blocks(NamedTuple):
         rows, masses: (blocks, width). Two blocks may share a row, and padding has no mass.
     """
 
-    rows: Any
-    masses: Any
+    rows: Array
+    masses: Array
 
 
 def distances(x: jax.Array, y: jax.Array) -> jax.Array:

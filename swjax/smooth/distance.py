@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,9 +11,10 @@ from jax.typing import ArrayLike
 from swjax.core import xp
 from swjax.core.compilation import compiled
 from swjax.core.edge import as_result, on_host, public, working_in
+from swjax.core.numerics import Array
 from swjax.inputs import Data, Pair, Pool, check_positive
 from swjax.smooth.cloud import Cloud, is_lost_in_rounding, pool_cloud, read_pair
-from swjax.smooth.estimate import TOLERANCE, Shape
+from swjax.smooth.estimate import TOLERANCE, Resolution, Shape
 from swjax.smooth.refinement import check_resolution, refine
 from swjax.smooth.solver import is_accurate, lay_out
 from swjax.smooth.weights import contrast_of
@@ -57,8 +57,8 @@ def smooth_w1(
 
 
 def distance_of(
-    pair: Pair, pool: Pool, cloud: Cloud, resolution: Any, as_loss: bool = False
-) -> Any:
+    pair: Pair, pool: Pool, cloud: Cloud, resolution: Resolution, as_loss: bool = False
+) -> Array:
     """``smooth_w1`` in normalised units. A small traced loss may have an absolute error."""
     check_resolution(resolution, pool.dim)
     identical = are_identical(pair)
@@ -71,7 +71,7 @@ def distance_of(
         )
 
 
-def are_identical(pair: Pair) -> Any:
+def are_identical(pair: Pair) -> Array:
     """Whether the samples match row for row, so that the distance is 0 with no solver."""
     x, y = pair.rows[: pair.in_x.sum()], pair.rows[pair.in_x.sum() :]
     return (x == y).all() if len(x) == len(y) else np.False_

@@ -1,6 +1,6 @@
 """What a solver returns, and the accuracy that is asked of it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
 import jax
@@ -33,5 +33,7 @@ class Solver(NamedTuple):
     fits: jax.Array
 
 
+Resolution: TypeAlias = int | Sequence[int] | None
+"""The user's choice of grid: the cells on every axis, or on each."""
 Shape: TypeAlias = tuple[int, ...]
 """A grid's number of cells on each axis."""

@@ -7,12 +7,13 @@ division in the cosine basis, and shrinking the flow.
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from swjax.core.numerics import Array
 from swjax.core.xp import matmul
 
 _SHRINK = 0.8  # times the typical size of the first flow
@@ -38,7 +39,7 @@ class Flow(NamedTuple):
 
 
 class _State(NamedTuple):
-    count: Any
+    steps: Array
     guess: list[jax.Array]
     flow: list[jax.Array]
     potential: jax.Array
@@ -87,7 +88,7 @@ def least_flow(source: jax.Array, frequencies: Sequence[jax.Array], gap: float) 
         correction = gradient(potential)
         flow = [z + c for z, c in zip(state.guess, correction, strict=True)]
         mirrored = [j + c for j, c in zip(flow, correction, strict=True)]
-        sizes, first = _length(flow), state.count == 0
+        sizes, first = _length(flow), state.steps == 0
         upper = sizes.sum()
         # The first step finds the least-squares flow, which sets the scale and is the start.
         typical = jnp.where(upper > 0, jnp.sum(sizes**2) / upper, 1)
@@ -100,10 +101,10 @@ def least_flow(source: jax.Array, frequencies: Sequence[jax.Array], gap: float) 
         # The dual value, less what the potential gains by being too steep where mass flows.
         excess = jnp.maximum(_length(correction) - shrink, 0)
         lower = jnp.where(first, 0, jnp.sum(potential * source) - jnp.sum(sizes * excess)) / shrink
-        return _State(state.count + 1, guess, flow, potential, shrink, lower, upper)
+        return _State(state.steps + 1, guess, flow, potential, shrink, lower, upper)
 
     def unfinished(state: _State) -> jax.Array:
-        return (jnp.abs(state.upper - state.lower) > gap * state.upper) & (state.count < _MAX_STEPS)
+        return (jnp.abs(state.upper - state.lower) > gap * state.upper) & (state.steps < _MAX_STEPS)
 
     zeros, one = jnp.zeros_like(source), jnp.ones((), source.dtype)
     start = _State(0, [zeros] * dim, [zeros] * dim, zeros, one, 0 * one, jnp.abs(source).max())
@@ -133,7 +134,7 @@ def _modes(wave: np.ufunc, size: int) -> np.ndarray:
     return cosine_scale(size)[:, None] * wave(phases)
 
 
-def _transform(array: jax.Array, matrices: Sequence[Any]) -> jax.Array:
+def _transform(array: jax.Array, matrices: Sequence[Array]) -> jax.Array:
     """Apply each matrix to the first axis and move that axis last, which needs no transpose."""
     for matrix in matrices:
         product = matmul(array.reshape(len(array), -1).T, matrix)

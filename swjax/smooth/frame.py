@@ -29,7 +29,7 @@ def find_frames(cloud: Cloud, num_axes: int) -> Frames:
     points = cloud.points
     fixed = jax.lax.stop_gradient(points)
     # The point nearest the mean, with far points clipped so that it lies in the bulk.
-    reach = 10 * jnp.median(jnp.abs(fixed[jnp.arange(63) * cloud.count // 63]).max(axis=1))
+    reach = 10 * jnp.median(jnp.abs(fixed[jnp.arange(63) * cloud.size // 63]).max(axis=1))
     middle = cloud.mean(jnp.clip(fixed, -reach, reach).T)
     origin = fixed[jnp.abs(fixed - middle).sum(axis=1).argmin()]
     points = points - origin[None]

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from swjax.core.numerics import Array
 from swjax.core.xp import matmul
 from swjax.smooth.estimate import Estimate, Shape, Solver
 from swjax.smooth.flow import Flow, cosine_scale, inverse_laplacian, least_flow
@@ -20,7 +21,7 @@ _CHUNK = 256  # rows whose modes are held at once
 _MOST_BATCHED_CELLS = 4096
 
 
-def cell_widths(spans: Any, shape: Sequence[int]) -> Any:
+def cell_widths(spans: Array, shape: Sequence[int]) -> Array:
     """The cell widths with which ``shape`` covers data of these spans, both in units of σ.
 
     Narrow cells and far walls compete for the cells. A Gaussian decays alike in space and in

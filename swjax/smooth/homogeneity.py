@@ -1,7 +1,7 @@
 """The two-sample test whose statistic is W1σ."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import jax
 import numpy as np
@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 from swjax.core import xp
 from swjax.core.compilation import compiled
 from swjax.core.edge import as_result, on_host, public, require, short_repr, working_in
+from swjax.core.numerics import Array
 from swjax.inputs import Data, Pool, check_choice, check_level, check_positive
 from swjax.permutation.design import Design, check_design
 from swjax.permutation.draws import shuffle_order
@@ -18,7 +19,7 @@ from swjax.permutation.plan import Plan, plan_test
 from swjax.permutation.splits import OfLayout
 from swjax.permutation.statistic import Statistic
 from swjax.smooth.cloud import Cloud, is_lost_in_rounding, pool_cloud
-from swjax.smooth.estimate import MAX_DIM, TOLERANCE, Estimate, Shape
+from swjax.smooth.estimate import MAX_DIM, TOLERANCE, Estimate, Resolution, Shape
 from swjax.smooth.refinement import check_resolution, fixed_shape, refine
 from swjax.smooth.sliced import SlicedNorm
 from swjax.smooth.solver import RESAMPLE_SLACK, is_accurate, lay_out
@@ -98,7 +99,9 @@ def smooth_w1_test(
     return as_result(by_bootstrap(plan, pool, cloud, resolution))
 
 
-def _by_permutation(plan: Plan, pool: Pool, cloud: Cloud, resolution: Any) -> SmoothTestResult:
+def _by_permutation(
+    plan: Plan, pool: Pool, cloud: Cloud, resolution: Resolution
+) -> SmoothTestResult:
     """The statistic is chosen without the labels, so the test is exact with either."""
     shape, sliced = _permutation_shape(pool, resolution), SlicedNorm(pool.dim)
     statistic: Statistic = sliced
@@ -115,7 +118,7 @@ def _by_permutation(plan: Plan, pool: Pool, cloud: Cloud, resolution: Any) -> Sm
     return SmoothTestResult(*outcome.result, is_distance)
 
 
-def by_bootstrap(plan: Plan, pool: Pool, cloud: Cloud, resolution: Any) -> SmoothTestResult:
+def by_bootstrap(plan: Plan, pool: Pool, cloud: Cloud, resolution: Resolution) -> SmoothTestResult:
     """The pooled bootstrap, at any sample size. Resamples are never enumerated."""
     plan = plan._replace(enumerated=np.False_, alpha=check_level(plan.alpha, plan.num_permutations))
 
@@ -146,7 +149,7 @@ def _run(
     )
 
 
-def _is_distance(outcome: Outcome, pool: Pool, cloud: Cloud, shape: Shape) -> Any:
+def _is_distance(outcome: Outcome, pool: Pool, cloud: Cloud, shape: Shape) -> Array:
     """Whether the observed statistic is W1σ to the accuracy of ``smooth_w1``."""
     observed = _solves(outcome, slice(1))
     blurred = is_lost_in_rounding(observed.value[0], TOLERANCE[len(shape)], cloud, pool.imprecise)
@@ -159,7 +162,7 @@ def _solves(outcome: Outcome, splits: slice) -> Estimate:
     return Estimate(*(xp.where(outcome.seen, part, 0)[splits] for part in (values, errors)))
 
 
-def _permutation_shape(pool: Pool, resolution: Any) -> Shape | None:
+def _permutation_shape(pool: Pool, resolution: Resolution) -> Shape | None:
     """A grid chosen from the shapes alone, or None to use projections."""
     cells = check_resolution(resolution, pool.dim) or _PERMUTATION_CELLS.get(pool.dim)
     if isinstance(cells, int) and pool.dim > MAX_DIM:
@@ -185,7 +188,7 @@ def _require_free_rows(design: Design) -> None:
     )
 
 
-def _has_enough_rows(pool: Pool) -> Any:
+def _has_enough_rows(pool: Pool) -> Array:
     return require(
         (pool.n >= MIN_BOOTSTRAP_ROWS) & (pool.m >= MIN_BOOTSTRAP_ROWS),
         f"calibration='bootstrap' needs at least {MIN_BOOTSTRAP_ROWS} rows in each sample to "

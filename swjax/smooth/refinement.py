@@ -2,18 +2,19 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
 import numpy as np
 
 from swjax.core.compilation import compiled
 from swjax.core.edge import working_in
+from swjax.core.numerics import Array
 from swjax.core.powers import norm
 from swjax.core.tracing import is_eager
 from swjax.inputs import check_count
 from swjax.smooth.cloud import Cloud
-from swjax.smooth.estimate import MAX_DIM, Shape
+from swjax.smooth.estimate import MAX_DIM, Resolution, Shape
 from swjax.smooth.frame import find_frames, spans
 from swjax.smooth.grid import cell_widths
 from swjax.smooth.line import most_cells
@@ -33,7 +34,7 @@ _MOST_ATTEMPTS = 4
 def refine(
     compute: Callable[[Shape], Result],
     cloud: Cloud,
-    resolution: Any,
+    resolution: Resolution,
     *,
     start_small: bool = False,
     if_fixed: Callable[[Shape], Result] | None = None,
@@ -53,7 +54,7 @@ def refine(
 
     with working_in(cloud.rows.dtype):
         given, fitted, left_out, spread = jax.device_get(_survey(cloud))
-    ranks = _ranks(left_out, min(spread, sigma))
+    ranks = _ranks(left_out, float(min(spread, sigma)))
     if not ranks:
         raise ValueError(
             f"The dimension is too high: the data span more than {MAX_DIM} of their {dim} "
@@ -68,7 +69,9 @@ def refine(
             shapes = sorted({fixed_shape(cells, 1, size) for cells in sizes})
         else:
             frames = [fitted[:rank]] + ([given] if rank == dim else [])
-            shapes = list(_ladder([np.float64(frame) / sigma for frame in frames], start_small))
+            shapes = list(
+                _ladder([np.float64(frame) / np.asarray(sigma) for frame in frames], start_small)
+            )
         for shape in shapes:
             result = compute(shape)
             if not np.isnan(jax.tree.leaves(result)[0]).any():
@@ -82,7 +85,7 @@ def refine(
     )
 
 
-def check_resolution(resolution: Any, dim: int) -> int | Shape | None:
+def check_resolution(resolution: Resolution, dim: int) -> int | Shape | None:
     """Return None, the cells on every axis, or the cells on each of the leading axes."""
     if resolution is None:
         return None
@@ -109,7 +112,7 @@ def fixed_shape(resolution: int | Shape | None, rank: int, num_points: int) -> S
 
 
 @compiled()
-def _survey(cloud: Cloud) -> tuple[Any, jax.Array, jax.Array, jax.Array]:
+def _survey(cloud: Cloud) -> tuple[Array, jax.Array, jax.Array, jax.Array]:
     """The spans in both frames, the mean distance that each rank drops, and the data's size."""
     given, fitted, left_out = find_frames(cloud, min(cloud.rows.shape[1], MAX_DIM))
     spread = cloud.mean(norm(fitted, 2, axis=1))
@@ -133,7 +136,7 @@ def _ladder(frames: list[np.ndarray], start_small: bool) -> Iterator[Shape]:
     finest = _smallest_grids(frames, steps)[-1:]
 
     def width_of(shape: Shape) -> float:
-        return min(cell_widths(frame, shape).max() for frame in frames)
+        return min(float(cell_widths(frame, shape).max()) for frame in frames)
 
     # Wider cells than this seldom suffice, so they are a last resort.
     promising = 0.85 if rank <= 3 else 1.25

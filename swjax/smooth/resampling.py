@@ -1,6 +1,6 @@
 """The norms of resamples that each sample draws from its own rows."""
 
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -86,7 +86,7 @@ def tail_errors(key: jax.Array, cloud: Cloud, in_x: jax.Array, num: int) -> jax.
     return abs(errors).max(axis=0)
 
 
-def subsample_size(size: Any) -> Any:
+def subsample_size(size: Array) -> Array:
     return xp.round(size ** (2 / 3)).astype(np.int32)
 
 

@@ -5,7 +5,6 @@ most the full one. Each is taken over a few cells, and is then linear in the wei
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +12,7 @@ import numpy as np
 from jax.scipy.special import ndtr, ndtri
 
 from swjax.core.labels import Labels
+from swjax.core.numerics import Array, Index, Tree
 from swjax.core.xp import matmul, sort_with_order
 from swjax.permutation.statistic import Evaluation, Shuffled, SummedStatistic
 from swjax.smooth.cloud import Cloud
@@ -33,19 +33,19 @@ class SlicedNorm(SummedStatistic):
     def num_directions(self) -> int:
         return _NUM_DIRECTIONS if self.dim > 1 else 1
 
-    def init(self, key: jax.Array, pooled: Shuffled, sigma: jax.Array) -> tuple[Cloud, Any]:
+    def init(self, key: jax.Array, pooled: Shuffled, sigma: jax.Array) -> tuple[Cloud, Array]:
         # Beyond this only the means matter, and the features would cancel.
         cloud = Cloud(pooled.rows, pooled.mask, jnp.minimum(sigma, 32))
         return cloud, orthogonal_directions(key, self.num_directions, self.dim)
 
-    def num_pieces(self, state: Any, num_splits: int) -> int:
+    def num_pieces(self, state: Tree, num_splits: int) -> int:
         return self.num_directions
 
-    def empty_sums(self, state: tuple[Cloud, Any], labels: Labels) -> tuple[jax.Array, jax.Array]:
+    def empty_sums(self, state: tuple[Cloud, Tree], labels: Labels) -> tuple[jax.Array, jax.Array]:
         dtype = state[0].rows.dtype
         return jnp.zeros(labels.numbers.shape, dtype), jnp.zeros((), dtype)
 
-    def add(self, state: Any, labels: Labels, sums: Any, start: Any, stop: Any) -> Any:
+    def add(self, state: Tree, labels: Labels, sums: Tree, start: Index, stop: Index) -> Array:
         cloud, directions = state
         weights = jnp.subtract(*labels.weights(cloud.rows.dtype))
 
@@ -56,7 +56,7 @@ class SlicedNorm(SummedStatistic):
 
         return jax.lax.fori_loop(start, stop, add_direction, sums)
 
-    def finish(self, state: Any, labels: Labels, sums: Any) -> Evaluation:
+    def finish(self, state: Tree, labels: Labels, sums: Tree) -> Evaluation:
         values, size = (total / self.num_directions for total in sums)
         rounding = np.finfo(values.dtype).eps * (2 * size + 100 * values[0])
         return Evaluation(values, rounding, by_split=jnp.full_like(values, jnp.inf)[:, None])
@@ -64,7 +64,7 @@ class SlicedNorm(SummedStatistic):
 
 def _cell_integrals(values: jax.Array, cloud: Cloud) -> jax.Array:
     """(cells, N) integrals of each point's smoothed CDF, less those of a point at 0."""
-    sigma, count = cloud.sigma, cloud.count
+    sigma, count = cloud.sigma, cloud.size
     levels = (jnp.arange(_NUM_EDGES, dtype=values.dtype) + 0.5) / _NUM_EDGES
     ordered = sort_with_order(jnp.where(cloud.mask, values, jnp.inf))[0]
     inner = ordered[(levels * count).astype(np.int32)] + sigma * ndtri(levels)

@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from swjax.core.numerics import Array, Tree
 from swjax.smooth.cloud import Cloud
 from swjax.smooth.estimate import TOLERANCE, Estimate, Shape, Solver
 from swjax.smooth.frame import find_frames, spans
@@ -42,13 +43,13 @@ def lay_out(cloud: Cloud, shape: Shape, slack: float = 1) -> Solver:
     return Solver(next(norms), next(norms), solver.fits)
 
 
-def is_accurate(estimate: Estimate, shape: Shape, slack: float = 1) -> Any:
+def is_accurate(estimate: Estimate, shape: Shape, slack: float = 1) -> Array:
     """Whether one estimate, or many on average, has the stated accuracy."""
     return estimate.error.sum() <= slack * TOLERANCE[len(shape)] * estimate.value.sum()
 
 
 def solve_each(
-    cloud: Cloud, shape: Shape, weigh: Callable[[Any], tuple[jax.Array, jax.Array]], items: Any
+    cloud: Cloud, shape: Shape, weigh: Callable[[Any], tuple[jax.Array, jax.Array]], items: Tree
 ) -> Estimate:
     """A norm for each item, or NaN if the grid cannot hold the cloud.
 
@@ -57,14 +58,14 @@ def solve_each(
     """
     solver = lay_out(cloud, shape, RESAMPLE_SLACK)
 
-    def solve(norm: Callable[[jax.Array], Estimate], item: Any) -> Estimate:
+    def solve(norm: Callable[[jax.Array], Estimate], item: Tree) -> Estimate:
         weights, total = weigh(item)
         return Estimate(*(jnp.where(solver.fits, part / total, jnp.nan) for part in norm(weights)))
 
-    def in_turn(items: Any) -> Estimate:
+    def in_turn(items: Tree) -> Estimate:
         return jax.lax.map(partial(solve, solver.norm), items)
 
-    def in_batches(items: Any) -> Estimate:
+    def in_batches(items: Tree) -> Estimate:
         return jax.lax.map(partial(solve, solver.norm_in_batch), items, batch_size=batch)
 
     held = 32 * len(cloud.rows) + (200 if len(shape) == 1 else 32) * math.prod(shape)

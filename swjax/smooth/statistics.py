@@ -85,7 +85,7 @@ class GridOrSliced(Statistic):
     degree = 1.0
 
     def init(self, key: jax.Array, pooled: Shuffled, sigma: jax.Array) -> tuple:
-        on_grid, sliced = (part.init(key, pooled, sigma) for part in (self.grid, self.sliced))
+        on_grid, sliced = self.grid.init(key, pooled, sigma), self.sliced.init(key, pooled, sigma)
         return lay_out(on_grid, self.grid.shape).fits, on_grid, sliced
 
     def evaluate(self, state: tuple, labels: Labels) -> Evaluation:

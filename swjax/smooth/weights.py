@@ -1,12 +1,12 @@
 """Signed weights over the pooled rows, for the samples themselves and for resamples."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.core.numerics import default_float
+from swjax.core.numerics import Array, default_float
 
 
 class Contrast(NamedTuple):
@@ -28,7 +28,7 @@ class Contrast(NamedTuple):
         return first * self.first - second * self.second
 
 
-def contrast_of(n: Any, m: Any) -> Contrast:
+def contrast_of(n: Array, m: Array) -> Contrast:
     """For measures of ``n`` and of ``m`` draws. With m = 0 the second has no weight."""
     common = jnp.gcd(n, m)
     first, second = ((size // common).astype(default_float()) for size in (m, n))

@@ -153,7 +153,7 @@ def _report_on(
 
 
 @staged()
-def _qvalues(pvalues: Any) -> Any:
+def _qvalues(pvalues: Array) -> Array:
     count = len(pvalues)
     ordered, order = sort_with_order(pvalues[None])
     ratios = ordered * (count / np.arange(1, count + 1)).astype(pvalues.dtype)

@@ -10,14 +10,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
-from jax.typing import ArrayLike
+from jax.typing import ArrayLike, DTypeLike
 
 from swjax.core import xp
 from swjax.core.devices import unbatched_on_cpu
 from swjax.core.edge import as_result, public, require, working_in
 from swjax.core.footprint import footprint
 from swjax.core.labels import Labels
-from swjax.core.numerics import default_float
+from swjax.core.numerics import Tree, default_float
 from swjax.core.programs import fingerprint
 from swjax.core.sharding import as_recorded
 from swjax.inputs import Data, check_function
@@ -91,7 +91,7 @@ class OwnStatistic(Statistic):
     fingerprint: Hashable
     program: Any = field(compare=False)
 
-    def init(self, key: jax.Array, pooled: Shuffled, settings: Any) -> _State:
+    def init(self, key: jax.Array, pooled: Shuffled, settings: Tree) -> _State:
         size = self.program.invars[0].aval.shape[0]
         return _State(pooled.rows[:size], pooled.mask[:size], settings[0], settings[1])
 
@@ -126,7 +126,7 @@ class OwnStatistic(Statistic):
 
 
 def _record(
-    function: Callable, takes_mask: bool, shape: tuple, dtype: Any
+    function: Callable, takes_mask: bool, shape: tuple, dtype: DTypeLike
 ) -> tuple[OwnStatistic, list]:
     """Trace the function as it is now, and take out the arrays that it closes over."""
 

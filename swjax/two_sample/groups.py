@@ -14,6 +14,7 @@ from jax.typing import ArrayLike
 from swjax.core import xp
 from swjax.core.compilation import staged
 from swjax.core.edge import as_result, now_or_later, public, short_repr
+from swjax.core.numerics import Array
 from swjax.core.powers import ratio
 from swjax.core.xp import sort_with_order, unsort
 from swjax.inputs import Data, Kinds, check_level
@@ -67,14 +68,16 @@ class CompareResult(Reported, _Fields):
         found = "The groups differ" if self.differs(report.alpha) else "No difference was found"
         pvalues, groups = np.array([*self.pair_pvalues.values()]), [*map(shorten, report.groups)]
         flagged = [
-            pair for pair in np.argsort(pvalues, stable=True) if pvalues[pair] <= report.alpha
+            pair
+            for pair in np.argsort(pvalues, stable=True).tolist()
+            if pvalues[pair] <= report.alpha
         ]
         counted = f"{len(flagged)} of {len(pvalues)} pairs flagged"
         lines = [f"{found}: p = {float(self.pvalue):.3g}, with {counted}"]
         for pair in flagged[:_PAIRS_SHOWN] if len(groups) > 2 else ():
             first, second = (groups[k] for k in report.pairs[pair])
             estimate, low, high = (part[pair] for part in report.differences[:3])
-            clearest = np.nan_to_num(ratio(abs(estimate), high - low), nan=0).argmax()
+            clearest = int(np.nan_to_num(ratio(abs(estimate), high - low)).argmax())
             name = shorten(report.name_of(clearest))
             lines.append(
                 f"  {first} and {second}: p = {pvalues[pair]:.3g}. In {name}, "
@@ -177,7 +180,7 @@ def compare(
     return as_result(result).carrying(report)
 
 
-def _test(plan: Plan, of_unit: np.ndarray, batch: int) -> tuple[Outcome, Values]:
+def _test(plan: Plan, of_unit: Array, batch: int) -> tuple[Outcome, Values]:
     """Every choice of groups is padded to the same size, so all share one compilation."""
     values, columns = measure_columns(
         plan.pair, plan.features, len(of_unit), serial=plan.design.serial
@@ -188,7 +191,7 @@ def _test(plan: Plan, of_unit: np.ndarray, batch: int) -> tuple[Outcome, Values]
 
 
 @staged()
-def _step_down(pvalues: Any, most_true: Any, overall: Any) -> Any:
+def _step_down(pvalues: Array, most_true: Array, overall: Array) -> Array:
     """Holm's adjustment, with Shaffer's (1986) gain: once the groups are known to differ, at most
     the pairs among all but one of them can be equal."""
     (ordered, order) = sort_with_order(pvalues[None])

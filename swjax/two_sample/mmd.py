@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +9,7 @@ from jax.typing import ArrayLike
 
 from swjax.core.edge import public
 from swjax.core.labels import Labels
+from swjax.core.numerics import Array
 from swjax.core.sorting import median_of_positive
 from swjax.core.xp import matmul
 from swjax.inputs import Data, check_choice, check_positive
@@ -77,7 +77,7 @@ class SquaredMMD(Statistic):
     kernel: str
     degree = 2.0
 
-    def init(self, key: jax.Array, pooled: Shuffled, bandwidth: Any) -> tuple[jax.Array, ...]:
+    def init(self, key: jax.Array, pooled: Shuffled, bandwidth: Array) -> tuple[jax.Array, ...]:
         rows, both = pooled.rows * _HEADROOM, pooled.mask[:, None] & pooled.mask
         distances = jnp.where(both, jnp.sqrt(squared_distances(rows, rows)), 0)
         width = median_of_positive(distances) if bandwidth is None else bandwidth * _HEADROOM

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +12,7 @@ from swjax.core.compilation import compiled
 from swjax.core.devices import unbatched_on_cpu
 from swjax.core.edge import on_host, public, require, working_in
 from swjax.core.labels import Labels
+from swjax.core.numerics import Array
 from swjax.core.xp import matmul
 from swjax.inputs import Data, capacity_for, check_count, check_fixed_probability
 from swjax.permutation.decision import TwoSampleResult
@@ -103,7 +103,7 @@ class EntropicCost(Statistic):
         return Evaluation(values, jnp.finfo(costs.dtype).eps * (256 * values[0] + 8 * mean))
 
 
-def _room_for(plan: Plan, slots: Any) -> int:
+def _room_for(plan: Plan, slots: Array) -> int:
     """A capacity that holds the rows in these slots."""
     return plan.capacity if plan.scheme.clustered else capacity_for(slots.sum(), plan.capacity)
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +15,7 @@ from swjax.core.devices import Devices, check_mesh, map_over_devices
 from swjax.core.driver import eager_platform
 from swjax.core.edge import on_host, public
 from swjax.core.labels import Labels
-from swjax.core.numerics import Array, Index, default_float
+from swjax.core.numerics import Array, Index, Tree, default_float
 from swjax.core.powers import norm
 from swjax.core.randomness import Purpose, private_key
 from swjax.inputs import Data, Pool, check_count, check_exponent
@@ -101,7 +101,7 @@ def sw_test(
     )
 
 
-def _number_to_draw(pool: Pool, wanted: int | None, sizes_vary: bool) -> tuple[Any, int]:
+def _number_to_draw(pool: Pool, wanted: int | None, sizes_vary: bool) -> tuple[Array, int]:
     """How many directions, and the most that this size class can have."""
     if wanted is not None:
         wanted = check_count("num_projections", wanted, maximum=MOST_DIRECTIONS)
@@ -130,7 +130,7 @@ class SlicedDistance(SummedStatistic):
     degree = 1.0
     ignores_order = True
 
-    def init(self, key: jax.Array, pooled: Shuffled, settings: Any) -> _State:
+    def init(self, key: jax.Array, pooled: Shuffled, settings: Tree) -> _State:
         directions, count = settings
         squares = 1 / self.dim if directions is None else (directions**2).mean(axis=0)
         typical = jnp.sqrt(jnp.sum(squares * pooled.rows**2) / pooled.mask.sum())
@@ -155,9 +155,11 @@ class SlicedDistance(SummedStatistic):
             device: Index, state: _State, labels: Labels, sums: Array, ends: Array
         ) -> Array:
             share = -(-state.num_directions // self._devices)
-            ends = jnp.minimum(device * share + jnp.minimum(ends, share), state.num_directions)
+            first, last = jnp.minimum(
+                device * share + jnp.minimum(ends, share), state.num_directions
+            )
             return sliced_norms(
-                self.kernel, state.rows, labels, state.directions, *ends, sums[device]
+                self.kernel, state.rows, labels, state.directions, first, last, sums[device]
             )
 
         shared = state, labels, sums, jnp.array([start, stop], np.int32) * block

@@ -10,7 +10,7 @@ from swjax.core import xp
 from swjax.core.compilation import compiled
 from swjax.core.devices import unbatched_on_cpu
 from swjax.core.edge import nan_unless, public, require
-from swjax.core.numerics import default_float
+from swjax.core.numerics import Array, default_float
 from swjax.core.randomness import Purpose, private_key, random_normal
 from swjax.core.xp import matmul
 from swjax.inputs import (
@@ -73,7 +73,7 @@ def project(x: Data, directions: Data) -> jax.Array:
     return _project((sample.high + sample.low).astype(default_float()), directions)
 
 
-def check_directions(directions: Data, dim: int, names: tuple | None) -> Any:
+def check_directions(directions: Data, dim: int, names: tuple | None) -> Array:
     """The user's directions as (num, dim) rows, in the order of the features ``names``.
 
     Their lengths are left as they are.
@@ -106,7 +106,7 @@ def slices_of(points: jax.Array, directions: jax.Array) -> jax.Array:
 _project = compiled()(slices_of)
 
 
-def _by_name(sample: Sample, names: tuple | None) -> Any:
+def _by_name(sample: Sample, names: tuple | None) -> Array:
     rows = sample.high + sample.low
     if names is None or sample.names is None or sample.names == names:
         return rows

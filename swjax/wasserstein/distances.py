@@ -3,12 +3,11 @@
 A *cost* is W_p^p, and a *distance* is its p-th root.
 """
 
-from typing import Any
-
 import jax
 import numpy as np
 
 from swjax.core.edge import as_result, public
+from swjax.core.numerics import Array
 from swjax.inputs import Data, check_count, check_exponent, check_key
 from swjax.wasserstein.directions import MOST_DIRECTIONS, check_directions
 from swjax.wasserstein.measures import (
@@ -103,5 +102,5 @@ def sliced_wasserstein_distance(
     )
 
 
-def _result(measures: Measures, distance: Any, power: float) -> jax.Array:
+def _result(measures: Measures, distance: Array, power: float) -> jax.Array:
     return as_result(restore_power(distance, measures.exponent, measures.valid, power))

@@ -1,12 +1,12 @@
 """Match the quantiles of two measures on the line, whatever the values are."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from swjax.core import xp
 from swjax.core.compilation import staged
-from swjax.core.numerics import float_bits
+from swjax.core.numerics import Array, float_bits
 
 
 class Matching(NamedTuple):
@@ -15,11 +15,11 @@ class Matching(NamedTuple):
     The ranks are None where piece i is the i-th value of both.
     """
 
-    first: Any
-    second: Any
-    mass: Any
+    first: Array
+    second: Array
+    mass: Array
 
-    def moves(self, u: Any, v: Any) -> Any:
+    def moves(self, u: Array, v: Array) -> Array:
         """How far each piece moves, between values that are sorted along the last axis."""
         return u - v if self.first is None else u[..., self.first] - v[..., self.second]
 
@@ -32,7 +32,7 @@ def match_uniform(n: int, m: int) -> Matching:
 
 
 @staged()
-def match_weighted(u_weights: Any, v_weights: Any) -> Matching:
+def match_weighted(u_weights: Array, v_weights: Array) -> Matching:
     """For weights in the order of their values.
 
     Each half is matched from its own end, since a sum near 1 would lose a small weight.
@@ -44,7 +44,7 @@ def match_weighted(u_weights: Any, v_weights: Any) -> Matching:
     return Matching(*(xp.concatenate(halves) for halves in zip(lower, upper, strict=True)))
 
 
-def _match_half(u_weights: Any, v_weights: Any) -> Matching:
+def _match_half(u_weights: Array, v_weights: Array) -> Matching:
     edges = xp.concatenate(
         [running / running[-1] for running in map(xp.cumsum, (u_weights, v_weights))]
     )

@@ -1,17 +1,16 @@
 """Weighted power means of lengths, whose values and slopes neither overflow nor vanish."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.custom_derivatives import SymbolicZero
 
 from swjax.core import xp
+from swjax.core.numerics import Array
 from swjax.core.powers import absolute_power
 
 
-def power_mean(moves: Any, mass: Any, p: float) -> Any:
+def power_mean(moves: Array, mass: Array, p: float) -> Array:
     """``sum(mass * |moves|**p) ** (1 / p)`` along the last axis. Its slope at 0 is taken as 0."""
     longest, _, mean = _in_longest_moves(moves, mass, p)
     return longest * mean ** (1 / p)
@@ -35,7 +34,7 @@ def _power_mean_jvp(p: float, primals: tuple, tangents: tuple) -> tuple[jax.Arra
 differentiable_power_mean.defjvp(_power_mean_jvp, symbolic_zeros=True)
 
 
-def _in_longest_moves(moves: Any, mass: Any, p: float) -> tuple[Any, Any, Any]:
+def _in_longest_moves(moves: Array, mass: Array, p: float) -> tuple[Array, Array, Array]:
     """The longest move, the moves in that unit, and the mean of their powers, which is never 0."""
     longest = xp.where(mass > 0, abs(moves), 0).max(axis=-1)
     longest = xp.stop_gradient(longest)

@@ -1,11 +1,12 @@
 """The gate and the edge of a cost or a distance between two weighted samples."""
 
 from collections.abc import Hashable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
 
 from swjax.core import xp
 from swjax.core.edge import nan_unless, on_host, working_in
@@ -44,8 +45,8 @@ class Measures(NamedTuple):
 
     samples: list
     weights: list | None
-    exponent: Any
-    valid: Any
+    exponent: Array
+    valid: Array
     names: tuple[Hashable, ...] | None
 
     @property
@@ -54,7 +55,7 @@ class Measures(NamedTuple):
 
 
 def read_measures(
-    named: Mapping[str, Data], weights: tuple[Data, Data], dtype: Any = None
+    named: Mapping[str, Data], weights: tuple[Data, Data], dtype: DTypeLike | None = None
 ) -> Measures:
     """Check two samples and their weights. A row of weight 0 takes no part, whatever it holds.
 
@@ -133,7 +134,7 @@ def distance_on_slices(measures: Measures, source: Array, num: int, p: float) ->
         )
 
 
-def restore_power(distance: Any, exponent: Any, valid: Any, p: float) -> Any:
+def restore_power(distance: Array, exponent: Array, valid: Array, p: float) -> Array:
     """``(distance * 2**exponent)**p``, or NaN for data that are not valid."""
     if not is_traced(distance, exponent, valid):
         with np.errstate(over="ignore"):
@@ -141,7 +142,7 @@ def restore_power(distance: Any, exponent: Any, valid: Any, p: float) -> Any:
     return nan_unless(valid, _power_with_finite_slope(distance, exponent, p))
 
 
-def _power(distance: Any, exponent: Any, p: float) -> Any:
+def _power(distance: Array, exponent: Array, p: float) -> Array:
     return absolute_power(times_power_of_two(distance, exponent), p)
 
 

@@ -8,7 +8,7 @@ mass is counted in integers and nothing drifts.
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +16,7 @@ import numpy as np
 
 from swjax.core.compilation import compiled
 from swjax.core.labels import WORD, Labels, count_ones
-from swjax.core.numerics import multiply_divmod
+from swjax.core.numerics import Array, multiply_divmod
 from swjax.core.powers import absolute_power, norm
 from swjax.core.xp import gather
 from swjax.wasserstein.windows import (
@@ -50,8 +50,8 @@ class _Lanes(NamedTuple):
     large: jax.Array
     left: jax.Array
     total: jax.Array
-    held: Any = None
-    rest: Any = None
+    held: Array = None
+    rest: Array = None
 
 
 class _Table(NamedTuple):

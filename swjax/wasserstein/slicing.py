@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 
 from swjax.core.compilation import compiled
-from swjax.core.numerics import even_share
+from swjax.core.numerics import Array, even_share
 from swjax.core.randomness import Purpose, private_key
 from swjax.core.sorting import sort_values
 from swjax.core.xp import sort_with_order
@@ -34,7 +34,7 @@ class Problem(NamedTuple):
     samples: list
     weights: list
     matching: Matching | None
-    source: Any
+    source: Array
 
 
 @compiled("num", "p")
@@ -51,7 +51,7 @@ def _over_batches(problem: Problem, num: int, p: float) -> jax.Array:
 
 
 @partial(_over_batches.defjvp, symbolic_zeros=True)
-def _over_batches_jvp(num: int, p: float, primals: tuple, tangents: tuple) -> tuple[Any, Any]:
+def _over_batches_jvp(num: int, p: float, primals: tuple, tangents: tuple) -> tuple[Array, Array]:
     """Each batch adds its gradient as it goes, so that none is kept and none is sorted twice."""
     (problem,), changes = primals, jax.tree.leaves(tangents)
     leaves, tree = jax.tree.flatten(problem)

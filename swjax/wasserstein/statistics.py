@@ -1,7 +1,6 @@
 """The sliced cost under splits that the user chooses."""
 
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +10,7 @@ from swjax.core import xp
 from swjax.core.compilation import compiled
 from swjax.core.edge import as_result, public, require, working_in
 from swjax.core.labels import Labels, pack
+from swjax.core.numerics import Array
 from swjax.core.powers import absolute_power
 from swjax.inputs import (
     Data,
@@ -64,7 +64,7 @@ def permutation_statistics(
     return as_result(restore_power(distances, pool.exponent, pool.valid & valid, p))
 
 
-def cost_in_user_units(pool: Pool, p: float, distances: Any) -> Any:
+def cost_in_user_units(pool: Pool, p: float, distances: Array) -> Array:
     """Turn distances in normalised units into costs in the user's."""
     with np.errstate(over="ignore"):
         return absolute_power(pool.restore(distances), p)
@@ -88,7 +88,7 @@ def _distances(kernel: Kernel, pool: Pool, directions: jax.Array, words: jax.Arr
 
 @partial(jax.custom_jvp, nondiff_argnums=(0, 1, 2))
 def _differentiable_distances(
-    kernel: Kernel, n: int, m: int, pool: Pool, directions: Any, words: Any, in_x: Any
+    kernel: Kernel, n: int, m: int, pool: Pool, directions: Array, words: Array, in_x: Array
 ) -> jax.Array:
     return _distances(kernel, pool, directions, words)
 
@@ -111,7 +111,7 @@ def _distances_jvp(kernel: Kernel, n: int, m: int, primals: tuple, tangents: tup
     return jax.jvp(of_splits, (pool.rows, directions), (tangents[0].rows, tangents[1]))
 
 
-def _check_labels(labels: Data, n: int, m: int) -> tuple[Any, Any]:
+def _check_labels(labels: Data, n: int, m: int) -> tuple[Array, Array]:
     """The labels as booleans, and which traced rows of them are splits."""
     array = read_array("labels", labels)
     if array.ndim != 2 or array.shape[1] != n + m or len(array) == 0:

@@ -46,7 +46,7 @@ class Field(NamedTuple):
 
     form: Form
     levels: Levels | None = None
-    fill: np.ndarray | None = None
+    fill: Array | None = None
 
     @property
     def kind(self) -> Kind:

@@ -60,7 +60,7 @@ class Form(NamedTuple):
                 values = ticks / np.timedelta64(1, "s")
             return Sample(values[:, None], 0.0, np.array([_EPS64]), None)
         sample = typed.sample
-        return sample._replace(high=as_printed(sample.high)) if self.printed else sample
+        return sample._replace(high=as_printed(np.asarray(sample.high))) if self.printed else sample
 
     def as_levels(self, column: Column) -> Text:
         """The column as text, in which one value has one spelling however it was stored."""

@@ -19,7 +19,7 @@ from swjax.inputs.containers import (
     measure,
     open_container,
 )
-from swjax.inputs.encoding.columns import Column, Numbers, read_stored_column
+from swjax.inputs.encoding.columns import Column, Kind, Numbers, read_stored_column
 from swjax.inputs.encoding.encoder import Encoder, Table
 from swjax.inputs.encoding.features import Features
 from swjax.inputs.encoding.requests import Kinds, Request, check_kinds
@@ -62,7 +62,8 @@ class NumericSamples(NamedTuple):
         pair = pair_samples(samples, names, marked=mask, settle_rounding=True)
         dim = pair.rows.shape[1]
         by_column = np.arange(dim), np.ones(dim, bool)
-        return pair, Features(pair.names, ("number",) * dim, *by_column, {}, {}, {})
+        kind: Kind = "number"
+        return pair, Features(pair.names, (kind,) * dim, *by_column, {}, {}, {})
 
 
 class Tables(NamedTuple):

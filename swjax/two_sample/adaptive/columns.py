@@ -81,7 +81,7 @@ def score_columns(pair: Pair, capacity: int) -> Array:
 
 
 def _measure_padded(
-    pair: Pair, capacity: int, weights: np.ndarray, families: np.ndarray, is_gap: np.ndarray
+    pair: Pair, capacity: int, weights: np.ndarray, families: Array, is_gap: Array
 ) -> tuple[Values, Columns]:
     width = width_class(len(weights))
     values, columns = _by_blocks(_measure, pair, capacity, width)

@@ -5,11 +5,12 @@ and correlation. Its scales come from the pooled rows and from pilot splits, nev
 that are ranked. So the statistic is one fixed function of the labels, and may stop at any split.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
+from swjax.core.numerics import Array
 from swjax.core.xp import matmul
 
 PILOT = 256
@@ -68,7 +69,7 @@ class Scales(NamedTuple):
 
 
 def measure_scales(
-    total: Any, powers: jax.Array, count: jax.Array, share: jax.Array, pilot: Any
+    total: Array, powers: jax.Array, count: jax.Array, share: jax.Array, pilot: Array
 ) -> Scales:
     """From the slices' sums and ``powers_of``, when ``share`` of ``count`` rows are in x.
 

@@ -1,13 +1,11 @@
 """The fields of a result that have an entry for each row."""
 
-from typing import Any
-
 import numpy as np
 
 from swjax.core import xp
 from swjax.core.compilation import staged
 from swjax.core.edge import on_host
-from swjax.core.numerics import Array
+from swjax.core.numerics import Array, Tree
 from swjax.core.sorting import tie_groups
 from swjax.core.xp import sort_with_order, unsort
 from swjax.permutation.engine import Outcome
@@ -17,7 +15,7 @@ from swjax.two_sample.adaptive.details import Lines
 from swjax.two_sample.adaptive.evidence import FOLDS
 
 
-def explain_rows(plan: Plan, outcome: Outcome) -> tuple[dict[str, Array], Lead]:
+def explain_rows(plan: Plan, outcome: Outcome) -> tuple[dict[str, Tree], Lead]:
     """Those fields, and what the telling slice is made of."""
     result, (state, _, order, in_x), found, _ = outcome
     order, in_x, *by_row = on_host((order, in_x, state.mask, state.share, state.fold))
@@ -26,7 +24,7 @@ def explain_rows(plan: Plan, outcome: Outcome) -> tuple[dict[str, Array], Lead]:
     rising, falling = (plan.features.largest(sign * lines.correlations) for sign in (1, -1))
     lines = lines._replace(lines=lines.lines[:, :size])
 
-    def by_sample(shuffled: Any) -> list[Any]:
+    def by_sample(shuffled: Array) -> list[Array]:
         shown = mask & ~xp.isnan(result.pvalue)
         pooled = unsort(xp.where(shown, shuffled, np.nan)[None], order[None])[0]
         return xp.split(plan.as_given(pooled, np.nan), [plan.sizes[0]])
@@ -38,7 +36,7 @@ def explain_rows(plan: Plan, outcome: Outcome) -> tuple[dict[str, Array], Lead]:
 
 
 @staged()
-def row_scores(found: Lines, in_x: Any, mask: Any, share: Any, fold: Any) -> Any:
+def row_scores(found: Lines, in_x: Array, mask: Array, share: Array, fold: Array) -> Array:
     """(own - other) / (own + other) for the two samples' densities near each row.
 
     A density counts the neighbours from one sample against those that the design expects there.

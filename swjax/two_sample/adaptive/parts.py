@@ -2,13 +2,13 @@
 
 from collections import OrderedDict
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from swjax.core import xp
-from swjax.core.numerics import Array
+from swjax.core.numerics import Array, Tree
 from swjax.permutation.decision import adjusted_pvalues
 from swjax.permutation.engine import Outcome
 from swjax.permutation.plan import Plan
@@ -34,7 +34,7 @@ class Evidence(NamedTuple):
 
 def parts_of(
     plan: Plan, outcome: Outcome, own: tuple[str, ...] = ()
-) -> tuple[dict[str, Any], Evidence]:
+) -> tuple[dict[str, Tree], Evidence]:
     """The fields of a result that say what differs, given the names of the user's views."""
     result, _, found, seen = outcome
     assert found.by_split is not None

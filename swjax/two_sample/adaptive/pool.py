@@ -1,13 +1,13 @@
 """The pooled rows as views see them: shuffled, along the last axis, and with no labels."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.core.numerics import even_share, pad_to_multiple
+from swjax.core.numerics import Index, Tree, even_share, pad_to_multiple
 from swjax.core.xp import gather, matmul
 from swjax.two_sample.adaptive.columns import Columns, Values
 
@@ -132,7 +132,7 @@ def in_chunks(array: jax.Array) -> jax.Array:
     return pad_to_multiple(array, even_share(array.shape[-1], CHUNK_ROWS), -1)
 
 
-def chunk_of(arrays: Any, chunk: Any) -> Any:
+def chunk_of(arrays: Tree, chunk: Index) -> Tree:
     def part(array: jax.Array) -> jax.Array:
         size = even_share(array.shape[-1], CHUNK_ROWS)
         whole = size == array.shape[-1]

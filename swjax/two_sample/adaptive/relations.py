@@ -37,8 +37,8 @@ def describe_relations(
     plan: Plan,
     study: Study,
     details: Details,
-    pvalues: np.ndarray,
-    of_features: np.ndarray,
+    pvalues: Array,
+    of_features: Array,
     fitted: Fitted | None,
 ) -> Relations:
     """The clearest few, from the p-values of each kind's best slice and those of the features."""
@@ -57,7 +57,7 @@ def describe_relations(
         )
         return Relations(kinds, columns, labels, 0 * pvalues + 1, pvalues, pvalues < 0, empty)
 
-    def is_of(*names: str) -> np.ndarray:
+    def is_of(*names: str) -> Array:
         return gather(np.isin(KINDS, names), kinds)[:, None]
 
     values, state, order = fitted or _fit_again(plan)
@@ -75,7 +75,7 @@ def describe_relations(
     partners = partners.clip(max=len(owners) - 1)
     shown = gather(by_column, partners) + gather(plan.pair.offset, partners)[..., None]
 
-    def marks(form: np.ndarray) -> np.ndarray:
+    def marks(form: Array) -> Array:
         return gather(form[:size].T, columns[:, 0]).astype(shown.dtype)
 
     line = np.where(is_of("lookup"), unlike, left)[:, :size] * unit[::2]
@@ -99,9 +99,7 @@ def describe_relations(
     )
 
 
-def _in_percent(
-    left: np.ndarray, values: np.ndarray, mask: np.ndarray, allowed: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def _in_percent(left: Array, values: Array, mask: Array, allowed: Array) -> tuple[Array, Array]:
     """Residuals as percentages, if they grow with a positive column, and (R, 1) whether they do."""
     positive = ((values > 0) & (values - left > 0) | ~mask).all(axis=1, keepdims=True)
     predicted = np.where(positive & mask, values - left, 1)
@@ -115,9 +113,7 @@ def _in_percent(
     return np.where(in_percent, 100 * relative, left), in_percent
 
 
-def _complete_rows(
-    features: Features, columns: np.ndarray, changed: np.ndarray, size: int
-) -> np.ndarray:
+def _complete_rows(features: Features, columns: Array, changed: Array, size: int) -> Array:
     """(R, N) the rows with no stand-in for a gap: in these columns, or in a changed predictor."""
     known = np.ones((len(columns), size), bool)
     if not features.gaps:

@@ -1,12 +1,12 @@
 """The pooled rows as the adaptive statistic holds them, in chunks of rows and blocks of columns."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.core.numerics import even_share, pad_to_multiple
+from swjax.core.numerics import Index, even_share, pad_to_multiple
 from swjax.core.sorting import normal_scores
 from swjax.core.xp import sort_with_order
 from swjax.permutation.statistic import Shuffled
@@ -62,7 +62,7 @@ class State(NamedTuple):
         """(columns, N) in the form in which a shift shows best."""
         return (self.scores if self.shifts is None else self.shifts).reshape(-1, len(self.mask))
 
-    def slices(self, chunk: Any) -> jax.Array:
+    def slices(self, chunk: Index) -> jax.Array:
         rows, ranked = chunk_of((self.rows, self.ranked), chunk)
         return self.stack.slices(rows, ranked.astype(self.scores.dtype))
 

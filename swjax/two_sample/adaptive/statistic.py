@@ -13,6 +13,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from swjax.core.labels import Labels
+from swjax.core.numerics import Index
 from swjax.core.xp import matmul
 from swjax.inputs import Pair, width_class
 from swjax.permutation.plan import Scheme
@@ -114,12 +115,14 @@ class Adaptive(SummedStatistic):
             observed=zeros((blocks, columns)),
         )
 
-    def add(self, state: State, labels: Labels, sums: _Totals, start: Any, stop: Any) -> _Totals:
+    def add(
+        self, state: State, labels: Labels, sums: _Totals, start: Index, stop: Index
+    ) -> _Totals:
         chunks, size = state.num_chunks, state.chunk_size
         unit = in_chunks(labels.unit)
 
-        def add_chunks(sums: Sums, slices_of: Any, first_piece: Any) -> Sums:
-            def add_chunk(chunk: Any, sums: Sums) -> Sums:
+        def add_chunks(sums: Sums, slices_of: Any, first_piece: Index) -> Sums:
+            def add_chunk(chunk: Index, sums: Sums) -> Sums:
                 by_row = unit, state.mask, state.share, state.fold
                 own_unit, mask, share, fold = chunk_of(by_row, chunk)
                 in_x = labels._replace(unit=own_unit, mask=mask).in_x()
@@ -131,7 +134,7 @@ class Adaptive(SummedStatistic):
             low, high = (jnp.clip(end - first_piece, 0, filled) for end in (start, stop))
             return jax.lax.fori_loop(low, high, add_chunk, sums)
 
-        def add_block(block: Any, totals: _Totals) -> _Totals:
+        def add_block(block: Index, totals: _Totals) -> _Totals:
             def of_columns(chunk: jax.Array) -> jax.Array:
                 slices = shapes(chunk_of(state.scores[block], chunk))
                 if state.shifts is not None:
@@ -201,7 +204,7 @@ class Adaptive(SummedStatistic):
         n, count = (size.astype(state.share.dtype) for size in (labels.n, state.mask.sum()))
         return measure_gaps(sums, n, count, state.share.sum(), self.free)
 
-    def _pool_columns(self, state: State, gaps: Gaps, block: Any) -> tuple[jax.Array, ...]:
+    def _pool_columns(self, state: State, gaps: Gaps, block: Index) -> tuple[jax.Array, ...]:
         """A block's sums for each owner's views, its features' largest squared score and their
         count of large ones, and each column's under the first split."""
         squares = gaps.scales.squared_scores(gaps.gaps)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
 
 from swjax.core.xp import gather
 from swjax.two_sample.adaptive.pool import Pool, Rows
@@ -97,7 +98,7 @@ class Stack(NamedTuple):
         return jnp.concatenate([part.reshape(-1, len(rows.mask)) for part in parts])
 
 
-def _spread_out(blocks: list[Block], starts: np.ndarray, size: int, dtype: Any) -> jax.Array:
+def _spread_out(blocks: list[Block], starts: np.ndarray, size: int, dtype: DTypeLike) -> jax.Array:
     """The (views, slices) priors, by one gather, since a pad for each would be compiled apart."""
     found = {
         view: (start, prior.ravel().astype(dtype))

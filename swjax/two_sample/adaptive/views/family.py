@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from swjax.core.numerics import Array
+from swjax.core.numerics import Array, Tree
 from swjax.core.xp import gather, matmul
 from swjax.two_sample.adaptive.pool import Pool, Rows
 
@@ -53,8 +53,8 @@ class Family(NamedTuple):
 
     views: dict[str, View]
     fit: Callable[[Pool], tuple[Any, list[Block]]]
-    slices: Callable[[Any, Rows, jax.Array], list[jax.Array]]
-    lines: Callable[[Any, Rows], jax.Array] | None = None
+    slices: Callable[[Tree, Rows, jax.Array], list[jax.Array]]
+    lines: Callable[[Tree, Rows], jax.Array] | None = None
 
 
 def strongest(scores: jax.Array, count: int) -> tuple[jax.Array, jax.Array]:
