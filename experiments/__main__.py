@@ -52,6 +52,7 @@ GROUPS = {
         "speed": "benchmarks.speed",
         "scaling": "benchmarks.scaling",
         "directions": "benchmarks.directions",
+        "training": "training",
         "accelerator": "benchmarks.accelerator",
     },
     "smooth": {

@@ -1,4 +1,4 @@
-"""A first and a warm call at d = 20, in new processes, beside release 0.1.0 from git's history."""
+"""A first and a warm call at d = 20, in new processes, beside release 0.2.0 from git's history."""
 
 import io
 import json
@@ -12,11 +12,11 @@ from pathlib import Path
 import jax
 import numpy as np
 
+from experiments.benchmarks.probe import CALLS
 from experiments.benchmarks.race import draw_figures
 from experiments.runner import Run
 
-ROOT, RELEASE = Path(__file__).parents[2], "9f3b7ea"
-CASES = [("sw_test", 200, 200), ("sw_test", 190, 215), ("adaptive_test", 200, 200)]
+ROOT, RELEASE = Path(__file__).parents[2], "f5bb83a"
 
 
 def probe(source: Path | str, *arguments: object) -> dict[str, float]:
@@ -26,7 +26,7 @@ def probe(source: Path | str, *arguments: object) -> dict[str, float]:
     )
 
 
-def times(key: jax.Array, test: str, n: int, m: int, rounds: int, release: str | None) -> dict:
+def times(key: jax.Array, test: str, rounds: int, release: str | None) -> dict:
     """Median seconds, and median ratios to the release, which takes turns with this checkout."""
     with tempfile.TemporaryDirectory() as folder:
         if release:
@@ -35,24 +35,23 @@ def times(key: jax.Array, test: str, n: int, m: int, rounds: int, release: str |
             )
             zipfile.ZipFile(io.BytesIO(archive)).extractall(folder)
         sources: list[Path | str] = [ROOT, folder] if release else [ROOT]
-        turns = [[probe(source, test, n, m) for source in sources] for _ in range(rounds)]
+        turns = [[probe(source, test) for source in sources] for _ in range(rounds)]
     found = {}
     for call in "first", "warm":
         found[f"{call} call, seconds"] = np.median([turn[0][call] for turn in turns])
         if release:
-            found[f"{call} call over 0.1.0's"] = np.median(
+            found[f"{call} call over 0.2.0's"] = np.median(
                 [now[call] / then[call] for now, then in turns]
             )
     return found
 
 
 def main(run: Run) -> None:
-    cases, rounds, release = run.choose((CASES, 7, RELEASE), quick=([("mmd_test", 9, 9)], 1, ""))
+    rounds = dict.fromkeys(CALLS, 3) | {"power at three sizes": 1, "jit of its p-value alone": 1}
+    rounds, release = run.choose((rounds, RELEASE), quick=({"mmd_test": 1}, ""))
     found = {
-        f"{test}, {n} vs {m}: {name}": value
-        for test, n, m in cases
-        for name, value in run.cell(
-            times, test=test, n=n, m=m, rounds=rounds, release=release
-        ).items()
+        f"{test}: {name}": value
+        for test, count in rounds.items()
+        for name, value in run.cell(times, test=test, rounds=count, release=release).items()
     }
     run.finish(draw_figures(found), found)

@@ -26,13 +26,43 @@ TESTS: dict[str, Callable] = {
 FLIGHT_COLUMNS = ["dep_time", "dep_delay", "arr_time", "arr_delay", "air_time", "distance"]
 
 
-def _random_pairs(test: str, pairs: int) -> dict[str, float]:
-    key, compiled, ratios = jax.random.key(0), [], []
+def _count_compilations() -> list[bool]:
+    """A list that gains a True for each program that XLA compiles from now on."""
+    compiled: list[bool] = []
     jax.monitoring.register_event_duration_secs_listener(
         lambda event, duration_secs, **_: compiled.append(
             event.endswith("backend_compile_duration")
         )
     )
+    return compiled
+
+
+def _widths(test: str) -> int:
+    key, compiled = jax.random.key(0), _count_compilations()
+    for width in range(9, 33):
+        TESTS[test](key, *gaussian_samples(200, 200, width))
+    return sum(compiled)
+
+
+def widths(key: jax.Array, test: str) -> int:
+    return in_new_process(partial(_widths, test))
+
+
+def _many_programs(count: int) -> float:
+    """Each number of directions has a program of its own."""
+    x, y = gaussian_samples(30, 30, 4)
+    for number in range(count):
+        swjax.sw_test(jax.random.key(0), x, y, num_projections=2 + number, num_permutations=19)
+    return gigabytes()
+
+
+def many_programs(key: jax.Array, count: int) -> float:
+    return in_new_process(partial(_many_programs, count))
+
+
+def _random_pairs(test: str, pairs: int) -> dict[str, float]:
+    key, ratios = jax.random.key(0), []
+    compiled = _count_compilations()
     # One pair has equal sizes, for which sw_test has a kernel of its own.
     for n, m in [(200, 200), *np.random.default_rng(0).integers(170, 241, (pairs - 1, 2))]:
         call = partial(TESTS[test], key, *gaussian_samples(n, m, DIM))
@@ -89,6 +119,10 @@ def main(run: Run) -> None:
         | {"stopped over plain": run.cell(stopping, test=test, trials=trials)}
         for test in tests
     }
+    for test in tests[:3]:
+        summary[test]["compilations for 24 widths"] = run.cell(widths, test=test)
+    programs = run.choose(300, quick=1)
+    summary[f"peak GB after {programs} shapes"] = run.cell(many_programs, count=programs)
     count, largest = run.choose((500, 5000), quick=(2, 60))
     for test, permutations in zip(tests, (19, 999), strict=False):
         settings = {"count": count, "largest": largest, "permutations": permutations}

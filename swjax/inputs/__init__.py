@@ -32,6 +32,7 @@ from swjax.inputs.pair import Pair, pair_samples
 from swjax.inputs.pool import (
     Pool,
     capacity_for,
+    pad_columns,
     pad_rows,
     pool_pair,
     size_class,
@@ -61,6 +62,7 @@ __all__ = [
     "collect",
     "column_names",
     "in_coarsest_unit",
+    "pad_columns",
     "pad_rows",
     "pair_samples",
     "pool_pair",

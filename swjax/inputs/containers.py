@@ -102,7 +102,9 @@ def print_entries(data: Data, rows: Array) -> list[str]:
     """Some entries as their own container shows them, with their zones, digits and enums' names."""
     values = frames.wrap("The column", data)
     entries = (
-        values[rows.tolist()].to_list() if isinstance(values, nw.Series) else [data[row] for row in rows]
+        values[rows.tolist()].to_list()
+        if isinstance(values, nw.Series)
+        else [data[row] for row in rows]
     )
     stored = read_entries("The column", data)[rows]
     if stored.dtype.kind == "f":  # Python's float would show a float32 with noise in its digits.

@@ -17,6 +17,8 @@ from swjax.inputs.precision import are_too_close, is_beyond, profile_of
 
 # Small sizes cost little to run and much to compile, so their classes are wide.
 _SMALL_CLASSES = 64, 128, 256, 320, 512
+_NARROW_CLASSES = 1, 2, 4, 8, 24, 32, 48, 64, 96, 128, 192
+_FEW_VALUES = 2**18
 _LARGEST_OFFSET = 16  # In ranges. Beyond it float32 has too few digits left for the differences.
 
 
@@ -85,12 +87,18 @@ def size_class(size: int) -> int:
 
 
 def width_class(width: int) -> int:
-    """The number of columns to which ``width`` is padded: 1, 2, 4, 8, 16, 24, 32, 48, 64, 96, 128,
-    192, and then as for rows."""
-    if width > 192:
-        return size_class(width)
-    power = 2 ** (width - 1).bit_length()
-    return power * 3 // 4 if 16 < width <= power * 3 // 4 else power
+    """The number of columns to which ``width`` is padded. Wide data have the classes of rows."""
+    return next((own for own in _NARROW_CLASSES if own >= width), size_class(width))
+
+
+def pad_columns(array: Array, rows: int) -> Array:
+    """Zeros after the columns, for a statistic of so many rows in which they change no distance.
+
+    That pays only while compiling takes longer than running, and only eager calls share code.
+    """
+    width = array.shape[1]
+    shares_code = is_eager() and rows * width <= _FEW_VALUES
+    return pad_rows(array.T, width_class(width)).T if shares_code else array
 
 
 def capacity_for(size: int | Array, most: int = 0) -> int:

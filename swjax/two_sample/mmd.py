@@ -12,7 +12,7 @@ from swjax.core.labels import Labels
 from swjax.core.numerics import Array
 from swjax.core.sorting import median_of_positive
 from swjax.core.xp import matmul
-from swjax.inputs import Data, check_choice, check_positive
+from swjax.inputs import Data, check_choice, check_positive, pad_columns
 from swjax.permutation.decision import TwoSampleResult
 from swjax.permutation.design import Design
 from swjax.permutation.engine import run_test
@@ -62,7 +62,9 @@ def mmd_test(
         max_rows=MAX_ROWS, advice=ADVICE,
     )  # fmt: skip
     pool = plan.pool()
-    run = partial(run_test, plan, rows=pool.rows, imprecise=pool.imprecise)
+    run = partial(
+        run_test, plan, rows=pad_columns(pool.rows, len(pool.rows)), imprecise=pool.imprecise
+    )
     if kernel == "linear":
         return run(MeanGap(), restore=lambda gaps: pool.restore(gaps) ** 2)
     if bandwidth is not None:

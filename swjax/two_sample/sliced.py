@@ -18,13 +18,13 @@ from swjax.core.labels import Labels
 from swjax.core.numerics import Array, Index, Tree, default_float
 from swjax.core.powers import norm
 from swjax.core.randomness import Purpose, private_key
-from swjax.inputs import Data, Pool, check_count, check_exponent
+from swjax.inputs import Data, Pool, check_count, check_exponent, pad_columns
 from swjax.permutation.decision import TwoSampleResult
 from swjax.permutation.design import Design
 from swjax.permutation.engine import run_test
 from swjax.permutation.plan import plan_test
 from swjax.permutation.statistic import Evaluation, Shuffled, SummedStatistic
-from swjax.wasserstein.directions import MOST_DIRECTIONS, check_directions
+from swjax.wasserstein.directions import MOST_DIRECTIONS, Subspace, check_directions
 from swjax.wasserstein.kernel import CPU, Kernel, sliced_norms, slices_in_block
 from swjax.wasserstein.statistics import cost_in_user_units
 
@@ -89,12 +89,15 @@ def sw_test(
     # Where no other platform can be meant, naming it saves tracing the kernel for both.
     tuning = CPU if eager_platform() == "cpu" else None
     kernel = Kernel(p, plan.equal_sizes and p != 1, share, tuning, varies)
-    statistic = SlicedDistance(kernel, pool.dim, devices)
+    rows, directions = jax.tree.map(
+        lambda a: pad_columns(a, len(pool.rows)), (pool.rows, directions)
+    )
+    statistic = SlicedDistance(kernel, rows.shape[1], devices)
     return run_test(
         plan,
         statistic,
-        pool.rows,
-        (directions, xp.asarray(count, np.int32)),
+        rows,
+        (directions, xp.asarray(count, np.int32), np.int32(pool.dim)),
         restore=partial(cost_in_user_units, pool, p),
         imprecise=pool.imprecise,
         mesh=devices,
@@ -115,7 +118,7 @@ def _number_to_draw(pool: Pool, wanted: int | None, sizes_vary: bool) -> tuple[A
 
 class _State(NamedTuple):
     rows: jax.Array
-    directions: jax.Array  # or the key that they come from
+    directions: jax.Array | Subspace
     num_directions: jax.Array
     typical_slice: jax.Array
 
@@ -131,10 +134,18 @@ class SlicedDistance(SummedStatistic):
     ignores_order = True
 
     def init(self, key: jax.Array, pooled: Shuffled, settings: Tree) -> _State:
-        directions, count = settings
-        squares = 1 / self.dim if directions is None else (directions**2).mean(axis=0)
+        directions, count, dim = settings
+        squares = (
+            1 / dim.astype(pooled.rows.dtype)
+            if directions is None
+            else (directions**2).mean(axis=0)
+        )
         typical = jnp.sqrt(jnp.sum(squares * pooled.rows**2) / pooled.mask.sum())
-        source = private_key(key, Purpose.DIRECTIONS) if directions is None else directions
+        source = (
+            Subspace(private_key(key, Purpose.DIRECTIONS), dim)
+            if directions is None
+            else directions
+        )
         return _State(pooled.rows, source, count, typical)
 
     def num_pieces(self, state: _State, num_splits: int) -> Index:

@@ -1,6 +1,6 @@
 """Random directions, and projection on them."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -90,8 +90,18 @@ def check_directions(directions: Data, dim: int, names: tuple | None) -> Array:
     return nan_unless(valid & xp.isfinite(rows).all(), rows)
 
 
-def directions_at(source: jax.Array, numbers: jax.Array, dim: int) -> jax.Array:
+class Subspace(NamedTuple):
+    """Uniform directions from a private key, in the first ``dim`` columns. The rest are padding."""
+
+    key: jax.Array
+    dim: Array
+
+
+def directions_at(source: jax.Array | Subspace, numbers: jax.Array, dim: int) -> jax.Array:
     """The directions with these numbers, from an array of them or from a private key."""
+    if isinstance(source, Subspace):
+        rows = _gaussian_rows(source.key, numbers, dim) * (jnp.arange(dim) < source.dim)
+        return rows / jnp.linalg.norm(rows, axis=1, keepdims=True)
     if not jnp.issubdtype(source.dtype, jax.dtypes.prng_key):
         return jnp.take(source, numbers, axis=0, mode="clip")
     rows = _gaussian_rows(source, numbers, dim)

@@ -12,7 +12,7 @@ from swjax.core.labels import Labels, num_words
 from swjax.core.numerics import Array, Index, even_share, float_bits, pad_to_multiple
 from swjax.core.powers import norm
 from swjax.core.xp import sort_with_order
-from swjax.wasserstein.directions import directions_at, slices_of
+from swjax.wasserstein.directions import Subspace, directions_at, slices_of
 from swjax.wasserstein.pointers import pointer_distances
 from swjax.wasserstein.walk import walk_distances
 
@@ -80,7 +80,7 @@ def sliced_norms(
     kernel: Kernel,
     rows: Array,
     labels: Labels,
-    source: Array,
+    source: Array | Subspace,
     start: Index,
     stop: Index,
     total: Array,
@@ -94,7 +94,7 @@ def sliced_norms(
         tuning: Tuning,
         rows: Array,
         labels: Labels,
-        source: Array,
+        source: Array | Subspace,
         start: Array,
         stop: Array,
         total: Array,

@@ -13,6 +13,7 @@ from jax import P
 from jax.sharding import AxisType
 
 import swjax
+from experiments.training import train
 from swjax.wasserstein import measures
 from tests.test_package import CALLS
 
@@ -129,3 +130,8 @@ def test_float64_stays_off_the_mesh(monkeypatch):
     with jax.set_mesh(EXPLICIT):
         assert distance(jax.random.key(0), x, x + 20) == pytest.approx(20)
     assert places == [(np.float64, 1)]
+
+
+def test_a_training_loop_on_a_sharded_batch_learns_and_logs_its_tests():
+    log = train(jax.random.key(0), epochs=2, steps=30, side=4)
+    assert log["loss"][1] < log["loss"][0] and 0 < min(log["p-value"]) <= 1

@@ -56,8 +56,9 @@ def test_no_name_lists_the_experiments(capsys):
     assert set(MODULES) <= set(capsys.readouterr().out.split())
 
 
+# The training loop runs on four devices, in tests/core/sharding_worker.py.
 @pytest.mark.slow
-@pytest.mark.parametrize("name", MODULES)
+@pytest.mark.parametrize("name", [name for name in MODULES if name != "training"])
 def test_each_experiment_runs_at_the_quick_setting(tmp_path, name):
     main([name, "--quick", "--seed=3", f"--out={tmp_path}"])
     numbers = json.loads((tmp_path / f"{name}_quick.json").read_text())
