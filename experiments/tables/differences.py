@@ -62,6 +62,12 @@ def strata(rng: Generator, count: int, n: int) -> Study:
     return x, y - 1, Design(strata=ids), -1
 
 
+def rates_in_strata(rng: Generator, first: list[int], second: list[int], rate: float) -> Study:
+    ids = [np.repeat(np.arange(len(counts)), counts) for counts in (first, second)]
+    x, y = (rng.random((len(own), _TRIALS_IN_CALL)) < rate for own in ids)
+    return x, y, Design(strata=ids), 0
+
+
 STUDIES: dict[str, Callable[[Generator], Study]] = {
     "Gaussian, 5 a side": lambda rng: gaussian(rng, 5, 5),
     "Gaussian, 200 vs 10 three times as wide": lambda rng: gaussian(rng, 200, 10, 3),
@@ -74,11 +80,16 @@ STUDIES: dict[str, Callable[[Generator], Study]] = {
     "7 unequal clusters with skewed effects": lambda rng: clusters(rng, 0.8, skewed=True),
     "10 pairs": lambda rng: pairs(rng, 10),
     "50 pairs of rates": lambda rng: pairs(rng, 50, binary=True),
+    "rates 0.03, in strata of 500 vs 30 and 30 vs 500": lambda rng: rates_in_strata(
+        rng, [500, 30], [30, 500], 0.03
+    ),
+    "rates 0.04, in 40 sets of 4 vs 1": lambda rng: rates_in_strata(rng, [4] * 40, [1] * 40, 0.04),
     "3 strata, 40 rows a side": lambda rng: strata(rng, 3, 40),
     "30 strata, 60 rows a side": lambda rng: strata(rng, 30, 60),
     "revenue, 5% buy, σ = 1.5, 20,000 a side": lambda rng: revenue(rng, 20_000, 20_000, 0.05, 1.5),
     "revenue, 2% buy, σ = 2, 10,000 a side": lambda rng: revenue(rng, 10_000, 10_000, 0.02, 2),
     "revenue, 5% buy, σ = 1.5, 18,000 vs 2,000": lambda rng: revenue(rng, 18_000, 2000, 0.05, 1.5),
+    "revenue, 5% buy, σ = 1.5, 2,000 vs 100": lambda rng: revenue(rng, 2000, 100, 0.05, 1.5),
     "lognormal, σ = 1, 300 vs 20": lambda rng: revenue(rng, 300, 20, 1, 1),
 }
 

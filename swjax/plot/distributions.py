@@ -41,11 +41,14 @@ def draw_feature(ax: Axes, report: Report, place: int) -> None:
     """The feature at this place in the report's order."""
     feature = report.order[place]
     kind, missing = report.kinds[feature], report.missing[feature]
-    notes = {"vector": [f"entry {report.entries[feature]}"], "duration": ["seconds"]}.get(kind, [])
+    notes = {"vector": [report.part_of(feature)], "duration": ["seconds"]}.get(kind, [])
     if kind in ("category", "boolean"):
         names, shares = report.levels_of(feature)
         if kind == "boolean":
-            names, shares = ["true"], report.profiles.means[feature][None] * (1 - missing)
+            names, shares = (
+                ["true, among known" if missing.any() else "true"],
+                report.profiles.means[feature][None],
+            )
         if missing.any():
             names, shares = [*names, "(missing)"], np.vstack([shares, missing])
         draw_shares(ax, names, shares, [*map(colour_of, range(len(missing)))])
@@ -55,20 +58,20 @@ def draw_feature(ax: Axes, report: Report, place: int) -> None:
         notes += draw_histogram(ax, histogram, list(map(shorten, report.groups)), kind)
     else:
         _draw_ranges(ax, _on_axis(ax, kind, report.profiles.quantiles[feature]), report.groups)
+        notes.append("5%, quartiles and 95%")
     if missing.any() and kind not in ("category", "boolean"):
         shown = [
             f"{percent(m)} of {shorten(g)}" for m, g in zip(missing, report.groups, strict=True)
         ]
-        shown = (
-            shown if len(shown) == 2 else [f"{percent(missing.min())} to {percent(missing.max())}"]
-        )
+        shown = shown if len(shown) == 2 else [f"up to {shown[missing.argmax()]}"]
         notes.append(f"Missing: {', '.join(shown)}")
     label_below(ax, notes)
     ax.set_title(textwrap.fill(shorten(report.name_of(feature)), 30), **PLAIN)
 
 
 def label_below(ax: Axes, notes: Sequence[str]) -> None:
-    ax.set_xlabel("\n".join(wrapped(note, 50) for note in notes), fontsize="small", **PLAIN)
+    width = int(130 * ax.get_position().width) + 8
+    ax.set_xlabel("\n".join(wrapped(note, width, 4) for note in notes), fontsize="small", **PLAIN)
 
 
 def draw_histogram(
@@ -94,7 +97,7 @@ def draw_histogram(
     second, tallest = np.sort(np.r_[0, shares.max(axis=0)])[-2:]
     is_log = tallest > _SPIKE * second > 0 or (shares > 0).sum() > 3 * (shares > tallest / 50).sum()
     limits = np.array([0.5 / totals.max(), 2 * tallest] if is_log else [0, 1.05 * tallest])
-    apart = totals.all() and np.ptp(totals) > 0.02 * totals.max()
+    apart = totals.all() and np.ptp(totals) > 0.15 * totals.max()
     for own, heights, total, name, colour in zip(
         [ax, ax.twinx() if apart else ax], counts, totals, groups, colours, strict=True
     ):
@@ -149,4 +152,3 @@ def _draw_ranges(ax: Axes, quantiles: Array, groups: Sequence[str]) -> None:
     ax.scatter(median, places, color="0.1", marker="|", zorder=3)
     label_rows(ax, groups)
     ax.tick_params("y", labelsize=min(9, 150 / len(groups)))
-    ax.set_ylabel("5%, quartiles and 95%")

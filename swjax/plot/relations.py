@@ -55,6 +55,7 @@ def _draw_trend(ax: Axes, finding: Finding, colours: Sequence[str]) -> None:
     ax.set_xlim(-0.6, int(filled.sum()) - 0.4)
     ax.axhline(0, color="0.6", linewidth=0.8)
     _label_bins(ax.xaxis, second, filled)
+    label_below(ax, [_title_of(second), "Means, with two standard errors either side"])
     ax.set_ylabel(wrapped(finding.line, 30), fontsize="small", **PLAIN)
 
 
@@ -80,7 +81,7 @@ def _draw_plane(ax: Axes, finding: Finding, colours: Sequence[str]) -> None:
 
 
 def _title_of(axis: Axis) -> str:
-    return axis.mark or f"{axis.name}, spaced by rank"
+    return axis.mark or f"{axis.name}, not to scale"
 
 
 def _label_bins(drawn: PlotAxis, axis: Axis, filled: Array, count: int = 5) -> None:

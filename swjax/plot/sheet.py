@@ -64,6 +64,8 @@ def differences(
     flagged, differs = flagged_in(report, pvalues), result.differs(report.alpha)
     verdict, *_ = result.verdict(report)
     changes = changes_of(report, flagged, getattr(result, "view_pvalues", {}), differs)
+    if report.repeats is not None:
+        changes += report.repeats.notes(tuple(map(shorten, report.groups)), differs)
     text = "\n".join(wrapped(line, 140, 4) for line in [*changes, " ".join(basis_of(report))])
     listed, panels = report.order[: check_count("top", top)], _panels(result, report, len(flagged))
 
@@ -139,7 +141,7 @@ def _draw_sizes(
     ax.set_title(
         f"Columns: {np.sum(pvalues <= report.alpha):,} of {len(pvalues):,} flagged", loc="center"
     )
-    ax.set_xlabel("size of the change, in standard deviations")
+    ax.set_xlabel("size: how far apart the distributions lie, in units of their spread")
     ax.spines[["top", "right"]].set_visible(False)
 
 

@@ -6,7 +6,7 @@ from swjax.core.numerics import Array, Scalar
 from swjax.report.record import Report
 
 _LONGEST_NAME = 32
-_UNITS = {"category": " points", "boolean": " points", "date": " days", "duration": " s"}
+_SECONDS = {" days": 86_400, " h": 3600, " min": 60, " s": 1}
 
 
 def cells_of(report: Report, feature: int) -> list[str]:
@@ -27,32 +27,34 @@ def cells_of(report: Report, feature: int) -> list[str]:
             return f"{percent(means[k])} true"
         if kind == "date":
             centre = f"mean {_date(means[k], detail)}" if rare else _date(median[k], detail)
-            return f"{centre} ({'sd' if rare else 'IQR'} {spreads[k]:.3g} days)"
-        unit = " s" * (kind == "duration")
+            return f"{centre} ({'sd' if rare else 'IQR'} {amount_of(kind, spreads[k])})"
+        factor, unit = _unit_of(kind, np.nanmax(abs(means)))
         if rare:
-            return f"mean {_number(means[k], detail)}{unit} (sd {deviations[k]:.3g})"
-        middle, first, last = (_number(value[k], detail) for value in (median, low, high))
+            mean = _number(factor * means[k], factor * detail)
+            return f"mean {mean}{unit} (sd {factor * deviations[k]:.3g})"
+        middle, first, last = (
+            _number(factor * value[k], factor * detail) for value in (median, low, high)
+        )
         return f"{middle}{unit} ({first} to {last})"
 
-    entry = f"[{report.entries[feature]}]: " * (kind == "vector")
+    entry = f"{report.part_of(feature)}: " * (kind == "vector")
     return ["no values" if np.isnan(means[k]) else entry + cell(k) for k in groups]
 
 
-def difference_of(report: Report, feature: int, pair: int = 0) -> str:
+def difference_of(report: Report, feature: int, pair: int = 0, labelled: bool = True) -> str:
     """A signed difference with its interval, as in "+0.51 (0.27 to 0.75)"."""
     kind = report.kinds[feature]
     limits = np.array([part[pair, feature] for part in report.differences[:3]], float)
     if np.isnan(limits[0]):
         return ""
-    label = "".join(f"{shorten(name)} " for name in report.levels_of(feature)[0][:1])
-    label += f"[{report.entries[feature]}]: " * (kind == "vector")
-    if kind in ("category", "boolean"):
-        limits *= 100
+    label = f"{shorten(part)}: " if labelled and (part := report.part_of(feature, pair)) else ""
+    factor, unit = _unit_of(kind, np.nanmax(abs(limits)))
+    limits *= factor
     detail = np.ptp(limits) / 2 if np.ptp(limits) > 0 else abs(limits[0])
     estimate, low, high = (rounded(value, detail) for value in limits)
     sign = "+" * (not estimate.startswith("-") and bool(estimate.strip("0.")))
     interval = "no interval" if np.isnan(limits).any() else f"{low} to {high}"
-    return f"{label}{sign}{estimate}{_UNITS.get(kind, '')} ({interval})"
+    return f"{label}{sign}{estimate}{unit} ({interval})"
 
 
 def rounded(value: Scalar, detail: Scalar) -> str:
@@ -71,13 +73,24 @@ def value_of(kind: str, value: Scalar, detail: Scalar) -> str:
     """One value of a feature, with enough digits to show differences of this size."""
     if kind == "date":
         return _date(value, detail)
-    return _number(value, detail) + " s" * (kind == "duration")
+    factor, unit = _unit_of(kind, value) if kind == "duration" else (1, "")
+    return _number(value * factor, detail * factor) + unit
 
 
 def amount_of(kind: str, amount: Scalar) -> str:
     """The size of a change in a feature's values."""
-    amount = abs(float(amount)) * (100 if kind in ("category", "boolean") else 1)
-    return rounded(amount, amount) + _UNITS.get(kind, "")
+    factor, unit = _unit_of(kind, amount)
+    amount = abs(float(amount)) * factor
+    return rounded(amount, amount) + unit
+
+
+def _unit_of(kind: str, amount: Scalar) -> tuple[float, str]:
+    """The factor that brings such an amount to the unit in which people would say it."""
+    if kind not in ("date", "duration"):
+        return (100, " points") if kind in ("category", "boolean") else (1, "")
+    stored = _SECONDS[" days"] if kind == "date" else 1
+    unit = next((own for own in _SECONDS if abs(float(amount)) * stored >= 2 * _SECONDS[own]), " s")
+    return stored / _SECONDS[unit], unit
 
 
 def quartiles(quantiles: Array) -> Array:
@@ -118,5 +131,5 @@ def _number(value: Scalar, detail: Scalar) -> str:
         return "0"
     size = np.log10(abs(value))
     digits = np.clip(np.ceil(size - np.log10(detail or abs(value))) + 2, 3, 15)
-    digits = np.fmax(digits, np.floor(size) + 1 if size < 7 else 3)
+    digits = np.fmax(digits, np.floor(size) + 1 if size < 7 or (digits > 6 and size < 15) else 3)
     return f"{value:.{int(digits)}g}"

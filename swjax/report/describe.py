@@ -10,12 +10,12 @@ from swjax.core.numerics import Array
 from swjax.core.powers import ratio
 from swjax.core.sorting import count_by
 from swjax.core.xp import by_columns, gather, matmul, totals_along
-from swjax.inputs import Features, Pair
+from swjax.inputs import Features
 from swjax.permutation.ids import has_dependent_rows
 from swjax.permutation.plan import Plan
 from swjax.report.differences import Differences, compare_means
 from swjax.report.histograms import count_in_bins
-from swjax.report.levels import find_moved
+from swjax.report.levels import find_moved, moves_of
 from swjax.report.profiles import Profiles, profile_columns
 from swjax.report.record import Counts, Report, Texts
 from swjax.report.repeats import count_repeats
@@ -57,13 +57,17 @@ def describe(
     moved = {
         f: find_moved(codes, features.levels[f], masses) for f, codes in features.codes.items()
     }
-    first_levels = {feature: level for feature, (_, level) in moved.items()}
-
-    shown, (values, known) = order[:_HISTOGRAMS], _lines(pair, features, columns, first_levels)
-    differences = [
-        _differences(values, known, features, *study.of_pair(*two))
-        for two in itertools.combinations(range(len(groups)), 2)
-    ]
+    shown, pairs = order[:_HISTOGRAMS], [*itertools.combinations(range(len(groups)), 2)]
+    values, known = gather(pair.given.T, columns), np.ones((len(columns), len(pair.rows)), bool)
+    # A gap in a category is one more level, so there it counts.
+    for feature in features.gaps.keys() - moved.keys():
+        known[feature] = ~features.gaps[feature]
+    entries, differences = np.tile(entries, (len(pairs), 1)), []
+    for place, two in enumerate(pairs):
+        for feature, (levels, codes) in moved.items():
+            entries[place, feature] = level = moves_of(levels.shares[:, two]).round(9).argmax()
+            values[feature] = features.codes[feature] == codes[level]
+        differences.append(_differences(values, known, features, *study.of_pair(*two)))
     left_out = [
         *features.left_out,
         *((name, "as part of the design") for name in plan.given.columns),
@@ -98,23 +102,6 @@ def _columns_to_show(features: Features, sizes: Array) -> tuple[Array, Array]:
         own = (features.owners == feature) & features.is_value
         entries = entries + (np.arange(len(first)) == feature) * sizes[own].argmax()
     return first, entries
-
-
-def _lines(
-    pair: Pair, features: Features, columns: Array, first_levels: dict[int, Array]
-) -> tuple[Array, Array]:
-    """(F, N) each feature's values, or marks of a category's level, and which rows have them."""
-    values = gather(pair.given.T, columns)
-    if first_levels:
-        marks = np.stack([features.codes[f] == level for f, level in first_levels.items()])
-        rows = np.arange(len(values))
-        rows[[*first_levels]] = len(values) + np.arange(len(marks))
-        values = np.concatenate([values, marks.astype(values.dtype)])[rows]
-    known = np.ones(values.shape, bool)
-    # A gap in a category is one more level, so there it counts.
-    for feature in features.gaps.keys() - first_levels.keys():
-        known[feature] = ~features.gaps[feature]
-    return values, known
 
 
 def _differences(

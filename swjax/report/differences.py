@@ -9,7 +9,7 @@ combined as Newcombe (1998) combines them.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
 from swjax.core.numerics import Array
 from swjax.core.powers import ratio
@@ -18,7 +18,7 @@ from swjax.report.study import Study, in_safe_units, within
 CONFIDENCE = 0.95
 # A sample's skewness falls short of its law's, and most when its mean does. With this factor the
 # interval keeps its confidence on lognormal data.
-_MORE_SKEW = 1.5
+_MORE_SKEW, _ROUNDING = 1.5, 1e-15
 _SIDES = np.array([[-1], [1]], np.float32)
 
 
@@ -58,50 +58,74 @@ def compare_means(
     masses = study.masses(known, values.dtype)
     counted = masses > 0
     values, unit = in_safe_units(values, counted.any(axis=1))
-    rate_ends = np.array([0, 1], np.float32) / unit
+    is_rate = is_rate | (np.isin(values * unit, (0, 1)).all(axis=1) & values.any(axis=1))
     # About one of the values, so that an offset costs no digits.
     origin = values[np.arange(len(values)), counted[:, 0].argmax(axis=1), None]
-    values, rate_ends = (values - origin)[:, None], rate_ends - origin
+    values = (values - origin * ~is_rate[:, None])[:, None]
     with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
         masses = ratio(masses, masses.sum(axis=2, keepdims=True))
         means = (masses * values).sum(axis=2)
         estimate = np.where(counted.any(axis=2).all(axis=1), means[:, 1] - means[:, 0], np.nan)
         noise, by_stratum = _noise(values, masses, means, study)
+        growth = _growth_of_numbers(values, counted, means, noise)
+        of_rates = _growth_of_rates(values * unit[..., None], masses, study) / unit[..., None]
+        growth = np.where(is_rate[:, None, None], of_rates, growth)
 
-        least = np.where(counted, values, np.inf).min(axis=2)
-        most = np.where(counted, values, -np.inf).max(axis=2)
-        ends = np.stack([least.min(axis=1), most.max(axis=1)], axis=1)
-        ends = np.where(is_rate[:, None], rate_ends, ends)
-        # A constant group has no tail, so the range of all values shows where its unseen rows lie.
-        unseen = (ends[..., None] - means[:, None]) * (least == most)[:, None]
-        unseen = np.concatenate([unseen, is_rate[:, None, None] * _SIDES / unit[..., None]], axis=2)
-        is_flat = np.concatenate([least == most, noise.variance[:, -1:] < 1e-12], axis=1)
-        growth = np.where(
-            is_flat[:, None],
-            unseen * noise.unit_share[:, None],
-            ratio(noise.skew, noise.variance)[:, None],
-        )
-
-        # A rate's variance follows from the rate itself. Any other skewness is only an estimate, so
-        # it may lengthen a side but not shorten one.
-        is_exact = is_rate[:, None, None] & (np.arange(3) < 2) & (study.unit is None)
-        growth = np.where(is_exact, _SIDES * growth, _MORE_SKEW * (_SIDES * growth).clip(0))
-        variance = noise.variance * ~is_flat
-        shares = ratio(variance, variance.sum(axis=1, keepdims=True))
+        variance = noise.variance[:, None]
+        shares = ratio(noise.variance, variance.sum(axis=2))
         freedom = np.where(
-            variance.any(axis=1),
+            shares.any(axis=1),
             1 / ratio(shares**2, noise.freedom).sum(axis=1),
             noise.freedom.sum(1),
         )
-        z = stdtrit(freedom.clip(1), 1 - (1 - CONFIDENCE) / 2 / candidates)[:, None, None]
-        reach = z**2 * growth / 2 + z * (variance[:, None] + (z * growth / 2) ** 2) ** 0.5
+        chance = 1 - (1 - CONFIDENCE) / 2 / candidates[:, None, None]
+        drift = ndtri(chance) ** 2 * growth / 2
+        reach = (
+            drift
+            + (stdtrit(freedom.clip(1)[:, None, None], chance) ** 2 * variance + drift**2) ** 0.5
+        )
         # The first group's mean is subtracted, so its lower end makes the difference's upper one.
         reach = np.concatenate([reach[:, ::-1, :1], reach[..., 1:]], axis=2)
-        below, above = ((reach**2).sum(axis=2) ** 0.5).T
+        # Values that are all equal show nothing of how far off an unseen one could lie.
+        below, above = np.where(reach.any(axis=(1, 2)), np.linalg.norm(reach, axis=2).T, np.nan)
         limits = (end * unit[:, 0] for end in (estimate, estimate - below, estimate + above))
-        most = np.where(is_rate, 1, np.inf).astype(unit.dtype)
+        most = np.where(is_rate, 1, np.inf)
         estimate, low, high = (np.clip(end, -most, most) for end in limits)
         return Differences(estimate, low, high, by_stratum * unit)
+
+
+def _growth_of_numbers(values: Array, counted: Array, means: Array, noise: _Noise) -> Array:
+    """(F, sides, parts) how fast each part's variance grows as its mean moves down, and up.
+
+    A skewness is only an estimate, so it may lengthen a side but not shorten one.
+    """
+    tails = (_SIDES * ratio(noise.skew, noise.variance * noise.unit_share)[:, None]).clip(0)
+    # A small sample may have missed the tail that a larger one shows.
+    larger = noise.unit_share[:, :2].argmin(axis=1)
+    tails[..., :2] = np.maximum(tails[..., :2], tails[np.arange(len(tails)), :, larger, None])
+    # A part with no noise at all has no tail, so the range shows where its unseen units may lie.
+    least = np.where(counted, values, np.inf).min(axis=2)
+    most = np.where(counted, values, -np.inf).max(axis=2)
+    ends = np.stack([least.min(axis=1), most.max(axis=1)], axis=1)
+    unseen = abs(ends[..., None] - means[:, None]) * (least == most)[:, None]
+    of_pairs = np.ptp(ends, axis=1) * (noise.variance[:, 2] < _ROUNDING**2)
+    unseen = np.concatenate([unseen, np.tile(of_pairs[:, None, None], (1, 2, 1))], axis=2)
+    return np.where(unseen > 0, unseen, _MORE_SKEW * tails) * noise.unit_share[:, None]
+
+
+def _growth_of_rates(values: Array, masses: Array, study: Study) -> Array:
+    """The same for rates, whose variance follows from the rate itself.
+
+    Under a design the next event may fall in the heaviest unit, as Fay and Feuer (1997) allow for.
+    """
+    weights = masses if study.unit is None else within(study.unit, masses)
+    rates = (masses * values).sum(axis=2, keepdims=True)
+    if study.stratum is not None:
+        rates = ratio(within(study.stratum, masses * values), within(study.stratum, masses))
+    slopes = _SIDES[..., None] * (weights * (1 - 2 * rates))[:, None]
+    growth = slopes.max(axis=3, where=masses[:, None] > 0, initial=-1)
+    is_free = study.unit is None and study.stratum is None
+    return np.pad(growth if is_free else growth.clip(0), [(0, 0), (0, 0), (0, 1)])
 
 
 def _noise(values: Array, masses: Array, means: Array, study: Study) -> tuple[_Noise, Array]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from swjax.core.numerics import Array
 from swjax.core.powers import ratio
-from swjax.core.xp import gather, totals_along
+from swjax.core.xp import totals_along
 
 _SHOWN, NAME_BYTES = 8, 128
 
@@ -33,13 +33,17 @@ class MovedLevels(NamedTuple):
 
 
 def find_moved(codes: Array, names: Sequence[str], masses: Array) -> tuple[MovedLevels, Array]:
-    """Those levels and the first one's code, from the rows' codes and (K, N) weights."""
+    """Those levels and their codes, from the rows' codes and (K, N) weights."""
     counts = totals_along(codes + 1, masses, len(names) + 1 + _SHOWN)
     shares = ratio(counts, counts.sum(axis=1, keepdims=True)).T[1:]
-    # The change of √share weighs a new or vanished level as its evidence does.
-    moves = np.ptp(shares**0.5, axis=1)
-    order = np.lexsort((-shares.sum(axis=1), -np.round(1e5 * moves)))[:_SHOWN]
-    return MovedLevels(gather(spell([*names, *[""] * _SHOWN]), order), shares[order]), order[0]
+    order = np.lexsort((-shares.sum(axis=1), -moves_of(shares).round(9)))[:_SHOWN]
+    return MovedLevels(spell([*names, *[""] * _SHOWN])[order], shares[order]), order
+
+
+def moves_of(shares: Array) -> Array:
+    """How far each level's (levels, K) shares lie apart. A rare level's points count for more."""
+    middle = (shares.max(axis=1) + shares.min(axis=1)) / 2
+    return np.ptp(shares, axis=1) / (middle * (1 - middle) + 0.05) ** 0.5
 
 
 def spell(names: Sequence[str]) -> Array:

@@ -27,6 +27,7 @@ class Profiles(NamedTuple):
         ends: (D, 2) the least and the greatest value, less a few far rows.
         sizes: (D, K) the W1 distance from each group to the rest, in robust standard deviations.
             Under strata those are the deviations within them.
+        rows: (D, K) how many have a value that counts.
     """
 
     quantiles: Array
@@ -34,6 +35,7 @@ class Profiles(NamedTuple):
     deviations: Array
     ends: Array
     sizes: Array
+    rows: Array
 
 
 def profile_columns(pair: Pair, features: Features, study: Study) -> Profiles:
@@ -82,6 +84,7 @@ def profile(values: Array, known: Array, study: Study) -> Profiles:
             (squares / (total - typical_mass))[..., 0] ** 0.5 * unit,
             xp.concatenate([low, high], axis=1) * unit,
             _sizes(gaps, running, spreads, is_rate),
+            (masses > 0).sum(axis=2),
         )
 
 
@@ -139,11 +142,14 @@ def _sizes(gaps: Array, running: Array, spreads: Array, is_rate: Array) -> Array
         return by_group.sum(axis=1, keepdims=True) - by_group
 
     total, spreads = running[..., -1:], xp.nan_to_num(spreads)
-    heights = running / total - of_rest(running) / of_rest(total)
+    below = of_rest(running) / of_rest(total)
+    heights = running / total - below
     # Equal shares that rounding has parted are no distance, even in a column with no spread.
     heights = xp.where(abs(heights) > 8 * np.finfo(gaps.dtype).eps, abs(heights), 0)
     distances = (heights * gaps[:, None]).sum(axis=2, keepdims=True)
     others = of_rest(total * spreads).clip(0) / of_rest(total)
+    of_rate = ((below * (1 - below)).clip(0) ** 0.5 * gaps[:, None]).sum(axis=2, keepdims=True)
+    others = xp.where(is_rate, of_rate, others)
     smaller = xp.minimum(spreads, others)
     scale = xp.where(is_rate | (smaller == 0), xp.hypot(spreads, others) / 2**0.5, smaller)
     return xp.where(distances > 0, distances / scale, 0)[..., 0]

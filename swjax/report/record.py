@@ -57,15 +57,17 @@ class Report(NamedTuple):
         left_out, reasons: The columns that are no features, and why.
         order: (F,) the features, the most clearly changed first.
         profiles: Of each feature's values, or of a vector's most changed entry.
-        entries: (F,) the place of that entry in its vector, and 0 for other features.
+        entries: (pairs of groups, F) the place of that entry in its vector, or that of the level
+            that moved most among a category's ``levels``.
         sizes: (F, K) the size of the largest change among each feature's columns.
-        differences: (pairs of groups, F), for those values or a category's most changed level.
+        differences: (pairs of groups, F), for those values or that level.
         histograms: Of the first few features in the order.
         missing: (F, K) shares of rows.
         levels: For each category, the levels that moved most.
         repeats: The exact copies among the rows, unless the design expects some.
         alpha: The test's level.
         smallest_pvalue: The least that the splits can give, if the test reports that.
+        pair_scores: (pairs of groups, F) each feature's z-score in the pair's own test.
     """
 
     groups: Texts
@@ -87,6 +89,7 @@ class Report(NamedTuple):
     smallest_pvalue: float | Array = 0.0
     relations: Relations | None = None
     lead: Lead | None = None
+    pair_scores: Array | None = None
 
     @property
     def pairs(self) -> list[tuple[int, int]]:
@@ -95,6 +98,13 @@ class Report(NamedTuple):
 
     def name_of(self, feature: int) -> str:
         return self.names[feature] if self.names else f"feature {feature}"
+
+    def part_of(self, feature: int, pair: int = 0) -> str:
+        """The level or the entry that a difference is of, if the feature has any."""
+        place = int(self.entries[pair, feature])
+        if self.kinds[feature] == "vector":
+            return f"entry {place}"
+        return "".join(self.levels_of(feature)[0][place : place + 1])
 
     def levels_of(self, feature: int) -> tuple[list[str], Array]:
         """The names and (levels, K) shares of a category's most changed levels."""

@@ -34,7 +34,8 @@ class Tables(NamedTuple):
         centres: (R, 5, BINS) the mean value in each bin.
         joint: (R, K, BINS, BINS, 2) counts by the first two columns, and the halves of the third.
         by_second: (R, K, BINS, BINS) counts by the line and the second column.
-        sums: (R, K, BINS) the line's total in each bin of the second column.
+        sums: (R, K, BINS) the line's total in each bin of the second column, with far rows
+            pulled in.
         by_size: (R, K, BINS) counts by the line's size.
         correlations: (R, K) of the first two columns' normal scores.
         histograms: Of the line.
@@ -86,7 +87,7 @@ class Relations(NamedTuple):
 def tabulate(columns: Array, line: Array, scores: Array, known: Array, study: Study) -> Tables:
     """From (R, 3, N) columns, their normal scores, and (R, N) lines and marks of complete rows."""
     masses = study.masses(known, line.dtype)
-    counted = masses.any(axis=1)[:, None]
+    counted, ends = masses.any(axis=1)[:, None], profile(line, known, study).ends
     axes = np.concatenate([columns, line[:, None], abs(line)[:, None]], axis=1)
     axes = np.where(counted, axes, 0)
     ranks = (_QUANTILES * (counted.sum(axis=2, keepdims=True) - 1)).round().astype(np.int32)
@@ -108,8 +109,8 @@ def tabulate(columns: Array, line: Array, scores: Array, known: Array, study: St
         centres=ratio(count(bins, BINS, weights=axes), count(bins, BINS, weights=present)),
         joint=count((first * BINS + second) * 2 + third // (BINS // 2), BINS, BINS, 2),
         by_second=count(of_line * BINS + second, BINS, BINS),
-        sums=count(second, BINS, weights=masses * axes[:, 3:4]),
+        sums=count(second, BINS, weights=masses * line.clip(*np.split(ends, 2, axis=1))[:, None]),
         by_size=count(of_size, BINS),
         correlations=ratio(covariances, (shares * centred**2).sum(axis=3).prod(axis=2) ** 0.5),
-        histograms=count_in_bins(line, known, study, profile(line, known, study).ends),
+        histograms=count_in_bins(line, known, study, ends),
     )

@@ -97,7 +97,9 @@ class Reported:
         (notes if len(flagged) else opening).extend(changes)
         if report.repeats is not None:
             notes += report.repeats.notes(tuple(groups), differs)
-        return Summary.of(opening, rows, [*notes, *basis_of(report), legend_of(report)])
+        return Summary.of(
+            opening, rows, [*notes, *basis_of(report), *legend_of(report, [*pvalues][-1])]
+        )
 
     def to_frame(self, backend: Any = "pandas", *, group_names: Sequence[str] | None = None) -> Any:
         """A row for each feature, the most changed first.
@@ -122,9 +124,12 @@ class Reported:
         if len(report.groups) == 2:
             limits = (part[0, order] for part in report.differences)
             columns |= dict(zip(("difference", "low", "high"), limits, strict=False))
+            columns["difference_of"] = list(map(report.part_of, order))
         else:
             columns["size_of"] = [report.groups[k] for k in report.sizes[order].argmax(axis=1)]
-        for name, values in (by_group | {"missing": report.missing[order]}).items():
+        for name, values in (
+            by_group | {"missing": report.missing[order], "rows": profiles.rows[order]}
+        ).items():
             columns |= {f"{group}_{name}": values[:, k] for k, group in enumerate(report.groups)}
         columns["moved"] = [_moved(*report.levels_of(feature)) for feature in order]
         return nw.from_dict(columns, backend=backend).to_native()
@@ -140,7 +145,10 @@ def read_report(
     if not isinstance(result, Reported) or result.report is None:
         raise ValueError("result must come from adaptive_test, compare or feature_tests.")
     if not _is_one_test(result):
-        raise ValueError("result must be one test with a p-value, not a batch, a tracer or NaN.")
+        raise ValueError(
+            "result must be one test with a p-value, not a batch, a tracer or NaN. To pick one "
+            "of a batch, use jax.tree.map(lambda leaf: leaf[i], jax.device_get(result))."
+        )
     made = result.report.result if isinstance(result.report, Deferred) else result.report
     report, pvalues = jax.tree.map(np.asarray, (made, result.significance()))
     if alpha is not None:

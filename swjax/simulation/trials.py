@@ -185,7 +185,7 @@ def _test(trial: Trial, key: jax.Array, drawn: Any) -> Outcomes:
     result, alpha = trial.test(key, *drawn[:2], **options), trial.alpha
     if alpha is None and not (hasattr(result, "pvalue") and hasattr(result, "reject")):
         raise ValueError(
-            "test must return a result with `pvalue` and `reject`. For a test that gives only "
+            "test must return a result with one `pvalue` and `reject`. For a test that gives only "
             "a p-value, pass alpha."
         )
     pvalue = getattr(result, "pvalue", result)

@@ -83,11 +83,10 @@ class OwnStatistic(Statistic):
     """The user's function under ``vmap``, so a batch shares whatever ignores the labels.
 
     Attributes:
-        fingerprint: Of the recorded program. A function that reads a changed global has another,
-            and so is compiled again.
+        fingerprint: Of the recorded program. Functions with one program share their code, and one
+            that reads a changed global is compiled again.
     """
 
-    function: Callable
     fingerprint: Hashable
     program: Any = field(compare=False)
 
@@ -155,6 +154,4 @@ def _record(
     )
     (value,) = recorded.out_avals
     require(value.size == 1, f"statistic must return one number, not shape {value.shape}.")
-    return OwnStatistic(function, fingerprint(recorded.jaxpr), recorded.jaxpr), list(
-        recorded.consts
-    )
+    return OwnStatistic(fingerprint(recorded.jaxpr), recorded.jaxpr), list(recorded.consts)

@@ -15,7 +15,6 @@ from swjax.core import xp
 from swjax.core.compilation import staged
 from swjax.core.edge import as_result, now_or_later, public, short_repr
 from swjax.core.numerics import Array
-from swjax.core.powers import ratio
 from swjax.core.xp import sort_with_order, unsort
 from swjax.inputs import Data, Kinds, check_level
 from swjax.inputs.arguments import MOST_DRAWS
@@ -25,7 +24,8 @@ from swjax.permutation.plan import Plan, check_settings, level_to_plan_for
 from swjax.permutation.several import read_groups
 from swjax.permutation.splits import GroupShuffles
 from swjax.report import Reported, Texts
-from swjax.report.cells import difference_of, shorten
+from swjax.report.cells import shorten
+from swjax.report.notes import change_in_pair
 from swjax.report.record import Report
 from swjax.report.reported import read_report
 from swjax.two_sample.adaptive.columns import Values, measure_columns
@@ -76,13 +76,8 @@ class CompareResult(Reported, _Fields):
         lines = [f"{found}: p = {float(self.pvalue):.3g}, with {counted}"]
         for pair in flagged[:_PAIRS_SHOWN] if len(groups) > 2 else ():
             first, second = (groups[k] for k in report.pairs[pair])
-            estimate, low, high = (part[pair] for part in report.differences[:3])
-            clearest = int(np.nan_to_num(ratio(abs(estimate), high - low)).argmax())
-            name = shorten(report.name_of(clearest))
-            lines.append(
-                f"  {first} and {second}: p = {pvalues[pair]:.3g}. In {name}, "
-                f"{second} − {first} is {difference_of(report, clearest, pair)}"
-            )
+            said = change_in_pair(report, pair)
+            lines.append(f"  {first} and {second}: p = {pvalues[pair]:.3g}. {said}")
         lines += [f"  and {len(flagged) - _PAIRS_SHOWN} more"] * (len(flagged) > _PAIRS_SHOWN)
         if report.smallest_pvalue > report.alpha:
             lines.append(
@@ -109,6 +104,9 @@ class CompareResult(Reported, _Fields):
             "second": second.tolist(),
             "pvalue": np.repeat([*self.pair_pvalues.values()], len(order)),
             "feature": [*map(report.name_of, order)] * len(report.pairs),
+            "difference_of": [
+                report.part_of(f, k) for k in range(len(report.pairs)) for f in order
+            ],
             **dict(zip(("difference", "low", "high"), limits, strict=True)),
         }
         return nw.from_dict(columns, backend=backend).to_native()
@@ -160,24 +158,29 @@ def compare(
         list(itertools.combinations(range(count), 2)),
         max(math.comb(count - 1, 2), 1),
     )
-    plans, pvalues = [plan], [overall.result.pvalue]
+    plans, found = [plan], [_of_pair(plan, overall)]
     if count > 2:
         longer = min(max(num, math.ceil(5 * most_true / level_to_plan_for(alpha))), MOST_DRAWS)
         planned = [grouped.plan(pair, alpha, longer, _STOP_AFTER) for pair in pairs]
         plans = [own for own, _ in planned]
-        pvalues = [_test(*own, num + 1)[0].result.pvalue for own in planned]
-    adjusted = _step_down(xp.stack(pvalues), most_true, overall.result.pvalue)
+        found = [_of_pair(plan, _test(*own, num + 1)[0]) for own in planned]
+    pvalues, scores = map(xp.stack, zip(*found, strict=True))
+    adjusted = _step_down(pvalues, most_true, overall.result.pvalue)
     named = ((grouped.names[first], grouped.names[second]) for first, second in pairs)
     smallest = min(
         own._replace(num_splits=own.layout.num_splits()).smallest_pvalue() for own in plans
     )
 
     parts, evidence = parts_of(plan, overall)
-    groups = Texts(grouped.labels), grouped.members(), most_true * smallest
+    groups = Texts(grouped.labels), grouped.members(), most_true * smallest, scores
     fitted = values, overall.prepared.state.rows, overall.prepared.order
     report = now_or_later(report_on, plan.for_report(), evidence, *groups, fitted=fitted)
     result = CompareResult(*overall.result, OrderedDict(zip(named, adjusted, strict=True)), **parts)
     return as_result(result).carrying(report)
+
+
+def _of_pair(plan: Plan, outcome: Outcome) -> tuple[Array, Array]:
+    return outcome.result.pvalue, plan.features.largest(outcome.found.details.by_column)
 
 
 def _test(plan: Plan, of_unit: Array, batch: int) -> tuple[Outcome, Values]:

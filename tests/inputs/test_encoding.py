@@ -84,7 +84,7 @@ def test_a_small_table_by_hand():
     y = {"a": [2.0], "b": ["v"], "e": [[5, 6]]}
     pair, features = encode(x, y)
     assert pair.names[:5] == ("a", "a is missing", "b is missing", "b = v", "b = u")
-    assert features.owners.tolist() == [0, 0, 1, 1, 1, 2, 2, 2] + [-1] * 8
+    assert features.owners.tolist() == [0, 0, 1, 1, 1, 2, 2, 2] + [-1] * 16
     assert not pair.given[:, 8:].any()
     assert pair.given[:, :8].tolist() == [
         [1, 0, 0, 0, 1, 1, 2, 0],

@@ -1,5 +1,7 @@
 """The report's numbers, against SciPy, statsmodels and their own definitions."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -121,3 +123,25 @@ def test_histograms_hold_true_counts_and_say_what_lies_beyond():
         assert found.tolist() == [0, *np.histogram(values, edges)[0], np.sum(values > edges[-1])]
     pooled = np.concatenate(samples)
     assert share == pytest.approx(pooled[pooled > edges[-1]].sum() / pooled.sum()) and share > 0.3
+
+
+def test_pairs_keep_their_interval_beside_a_large_offset():
+    x, y = normal(2, 100)
+    near, far = (limits(x + offset, y + offset, Design(paired=True)) for offset in (0, 1e9))
+    np.testing.assert_allclose(far, near, atol=1e-5)
+
+
+def test_the_level_that_moved_most_is_not_a_tiny_one_and_times_get_their_units(key):
+    start = pd.Timestamp("2024-05-01") + pd.to_timedelta(np.arange(500), "s")
+    x = {"plan": np.repeat(["a", "b", "rare"], [250, 235, 15]), "at": start}
+    y = {"plan": np.repeat(["a", "b"], [200, 300]), "at": start + pd.Timedelta("5min")}
+    result = swjax.feature_tests(key, x, y, num_permutations=99)
+    assert "b: +13." in result.summary() and "+5.00 min" in result.summary()
+
+
+def test_a_fill_value_and_a_change_of_spread_are_said(key):
+    x, y = normal(2, 300, 2)
+    y[:10, 0], y[:, 1] = -999, 2 * y[:, 1] - 2 * y[:, 1].mean()
+    summary = swjax.feature_tests(key, x, y, num_permutations=99).summary()
+    assert "far values, out to -999, in 10 of the rows" in summary
+    assert 1.7 < float(re.search(r"feature 1 spans (\S+) times as much in y", summary)[1]) < 2.3

@@ -43,7 +43,7 @@ def test_the_frame_agrees_with_pandas_and_scipy(penguins, result):
         spread = min((own - own.median()).abs().mean() for own in (x, y)) * (np.pi / 2) ** 0.5
         size = wasserstein_distance(x, y) / spread
         assert frame.loc[name, "size"] == pytest.approx(size)
-    assert frame.loc["island", "moved"].startswith("Torgersen: 34% → 0%; Biscoe: 29% → 0%")
+    assert frame.loc["island", "moved"].startswith("Dream: 37% → 100%; Torgersen: 34% → 0%")
     assert isinstance(result.to_frame("polars"), pl.DataFrame)
 
 
@@ -106,7 +106,7 @@ def test_constants_sentinels_vectors_and_empty_columns_can_be_shown(key):
     x = {"id": np.full(60, 1.7e18), "day": days, "empty": [None] * 60, "e": normal(60, 3)}
     y = x | {"day": days[-1:].repeat(60), "e": x["e"] + [0, 0, 9]}
     result = swjax.feature_tests(key, x, y, num_permutations=99)
-    assert all(words in result.summary() for words in ("[2]: ", "mean 3349-", "no values"))
+    assert all(words in result.summary() for words in ("entry 2: ", "mean 3349-", "no values"))
     swjax.plot.differences(result).canvas.draw()
 
 

@@ -18,7 +18,8 @@ def test_shifts_and_spreads_are_found_among_exact_null_pvalues(key):
     np.testing.assert_allclose(result.qvalues, false_discovery_control(result.pvalues), rtol=1e-5)
     for alpha in 0.01, 0.05, 0.5:
         assert_level(result.pvalues[2:] <= alpha, alpha, exact=True)
-    shift, spread = y[:, 0].mean() - x[:, 0].mean(), min(x[:, 0].std(), y[:, 0].std())
+    shift = y[:, 0].mean() - x[:, 0].mean()
+    spread = min(abs(v - np.median(v)).mean() for v in (x[:, 0], y[:, 0])) * (np.pi / 2) ** 0.5
     assert result.effect_sizes[0] == pytest.approx(shift / spread)
     assert result.summary(alpha=0.01).startswith("2 of 2,000 features differ")
     swjax.plot.differences(result).canvas.draw()

@@ -127,3 +127,17 @@ def test_each_pair_gets_its_difference_and_tiny_groups_are_said_to_be_so(key):
     np.testing.assert_allclose(pairs.difference, expected)
     assert result.reject and "too small to flag any pair" in result.summary()
     assert result.to_frame().size_of[0] in "ae"
+
+
+@pytest.mark.slow
+def test_each_pair_is_told_its_own_change(key):
+    rng, group = np.random.default_rng(0), np.repeat(list("abcd"), 200)
+    table = pd.DataFrame(rng.normal(size=(800, 3)), columns=list("uvw")).assign(g=group)
+    table.loc[group == "a", "u"] *= 2.5
+    table["plan"] = np.where(rng.random(800) < np.where(group == "c", 0.8, 0.45), "free", "paid")
+    table["w"] = table.w.mask((group == "d") & (rng.random(800) < 0.3))
+    result = swjax.compare(key, table, "g", num_permutations=199)
+    lines = {line[2:9]: line for line in result.summary().splitlines()}
+    assert "of u spans" in lines["a and b"] and "plan (" in lines["b and c"]
+    assert "w is missing" in lines["b and d"]
+    assert result.to_frame().set_index("feature").size_of.w == "d"

@@ -113,3 +113,12 @@ def test_no_relation_is_claimed_when_one_column_changes_alone(key, change):
         assert summary.splitlines()[3].startswith("a ")
         claims += "Also changed" in summary
     assert claims <= 1
+
+
+def test_one_outlier_does_not_turn_a_sentence_round(key):
+    x, y = normal(2, 500, 10)
+    for rows, factor in (x, 1), (y, 0.95):
+        rows[:, 3] = factor * np.exp(3 + 0.5 * rows[:, 0] + 0.05 * rows[:, 3])
+    y[0, 3] = 9999
+    summary = swjax.adaptive_test(key, x, y, num_permutations=199).summary()
+    assert "feature 3 is lower in y" in summary or "feature 0 is higher in y" in summary

@@ -64,6 +64,7 @@ def report_on(
     groups: Sequence[str] = "xy",
     members: np.ndarray | None = None,
     smallest_pvalue: float = 0.0,
+    pair_scores: np.ndarray | None = None,
     fitted: Fitted | None = None,
 ) -> Report:
     """``describe``, with the relations that the views found."""
@@ -72,4 +73,6 @@ def report_on(
         plan, Study.of(plan, members), details, of_relations, pvalues, fitted
     )
     report = describe(plan, pvalues, scores, groups, members)
-    return report._replace(smallest_pvalue=smallest_pvalue, relations=relations, lead=lead)
+    return report._replace(
+        smallest_pvalue=smallest_pvalue, pair_scores=pair_scores, relations=relations, lead=lead
+    )

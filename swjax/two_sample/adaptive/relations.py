@@ -57,6 +57,11 @@ def describe_relations(
         )
         return Relations(kinds, columns, labels, 0 * pvalues + 1, pvalues, pvalues < 0, empty)
 
+    # A pair of which one column marks gaps is better said as gaps that follow the other.
+    is_gap = features.marks_gaps()[columns[:, :2]] & (kinds == KINDS.index("pair"))[:, None]
+    columns = np.where(is_gap[:, 1:], columns[:, [1, 0, 1]], columns)
+    kinds = np.where(is_gap.any(axis=1), KINDS.index("gaps"), kinds)
+
     def is_of(*names: str) -> Array:
         return gather(np.isin(KINDS, names), kinds)[:, None]
 
