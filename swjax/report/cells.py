@@ -130,6 +130,6 @@ def _number(value: Scalar, detail: Scalar) -> str:
     if not abs(value) > 0:
         return "0"
     size = np.log10(abs(value))
-    digits = np.clip(np.ceil(size - np.log10(detail or abs(value))) + 2, 3, 15)
+    digits = np.clip(np.ceil(size - np.log10(abs(float(detail) or value))) + 2, 3, 15)
     digits = np.fmax(digits, np.floor(size) + 1 if size < 7 or (digits > 6 and size < 15) else 3)
     return f"{value:.{int(digits)}g}"

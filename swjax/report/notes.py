@@ -101,7 +101,8 @@ def _gaps_of(report: Report, feature: int, groups: tuple[int, int] | None = None
 def _holds_zero(report: Report, feature: int, pair: int) -> bool:
     """Whether the means are too close to be what was flagged."""
     estimate, low, high = (part[pair, feature] for part in report.differences[:3])
-    return not 1.2 * (abs(estimate) - min(abs(low), abs(high))) < abs(estimate) or low * high <= 0
+    margin = abs(estimate) - min(abs(low), abs(high))
+    return not (1.2 * margin < abs(estimate) and low * high > 0)
 
 
 def _spread_of(report: Report, feature: int, pair: int) -> list[str]:

@@ -4,7 +4,7 @@ The encoding depends on the pooled rows, but not on their order or their samples
 same for every split, and a permutation test of the encoded rows is exact.
 """
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -32,7 +32,7 @@ class Encoded(NamedTuple):
     sample: Sample
     owners: np.ndarray
     is_value: np.ndarray
-    gaps: dict[int, np.ndarray]
+    gaps: dict[int, Array]
     codes: dict[int, np.ndarray]
 
 
@@ -80,6 +80,8 @@ class Encoder(NamedTuple):
         """The table's rows, in which gaps are filled and marked and categories are indicators."""
         parts: list[tuple[int, bool, Sample]] = []
         gaps, codes = {}, {}
+        absent: Array
+        marks: Sequence[tuple[str, Array]]
         for feature, (name, field) in enumerate(self.fields.items()):
             if field.levels:
                 codes[feature] = field.levels.codes(name, field.form.as_levels(table[name]))
@@ -122,7 +124,7 @@ def _middle_values(values: Array) -> Array:
     return xp.where(count > 0, middle, 0).astype(xp.finest_float(values))
 
 
-def _filled(values: Sample, fill: Array | None) -> tuple[Sample, np.ndarray]:
+def _filled(values: Sample, fill: Array | None) -> tuple[Sample, Array]:
     """The values with their gaps filled, and which rows had one."""
     if fill is None:
         return values, np.zeros(len(values.high), bool)
@@ -130,7 +132,7 @@ def _filled(values: Sample, fill: Array | None) -> tuple[Sample, np.ndarray]:
     return values._replace(high=xp.where(missing, fill, values.high)), missing.any(axis=1)
 
 
-def _exact(label: str, values: np.ndarray) -> Sample:
+def _exact(label: str, values: Array) -> Sample:
     """A column that swjax made, which has none of the user's rounding."""
     dtype = np.float32 if values.dtype == bool else np.float64
     return Sample(values.astype(dtype)[:, None], 0.0, np.zeros(1), (label,))
