@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
-from scipy.stats import ttest_1samp
+from scipy.stats import binom, ttest_1samp
 
 import swjax
 from experiments.effects import fitting
@@ -201,7 +201,9 @@ class TestInterval:
     @pytest.mark.parametrize("case", ["lognormal", "Gaussian for lognormal data"])
     def test_skewed_data_are_covered_by_a_right_model_and_a_wrong_one(self, key, case):
         rates = fitting.coverage(key, case, "cost", 200, trials=40, resamples=19)
-        assert min(rates["location"], rates["scale"]) >= 0.9 and rates["refused"] <= 0.1
+        # A coverage of 90%, the least that is promised, falls below this in one run of twenty.
+        fewest = binom.ppf(0.05, 40, 0.9) / 40
+        assert min(rates["location"], rates["scale"]) >= fewest and rates["refused"] <= 0.1
 
     def test_few_rows_and_designs_are_refused(self, key):
         with pytest.raises(ValueError, match="too few rows"):
