@@ -92,7 +92,8 @@ class Reported:
             opening.append("Separability: AUC {:.2f}, from {:.2f} to {:.2f}".format(*separability))
         flagged, differs = flagged_in(report, pvalues), self.differs(float(report.alpha))
         changes = changes_of(report, flagged, getattr(self, "view_pvalues", {}), differs)
-        notes = [f"and {len(order) - top:,} more features"] * (len(order) > top)
+        more = len(order) - top
+        notes = [f"and {more:,} more feature{'s' * (more > 1)}"] * (more > 0)
         # If no column is flagged, the table is not the news.
         (notes if len(flagged) else opening).extend(changes)
         if report.repeats is not None:
