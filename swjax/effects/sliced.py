@@ -94,7 +94,17 @@ def sliced_wasserstein_interval(
             potentials += [observed.potentials, held_out_potential(*data, num, strata)[None]]
         potentials, whole, observed = on_host((potentials, whole, observed))
         values = xp.concatenate(potentials)
-        unseen = unseen_terms(values, pool.rows, pool.in_x, units.mass, units.unit, units.group)
+        uneven = x_weights, y_weights, plan.design.clusters, plan.design.strata
+        alike = all(part is None for part in uneven)
+        unseen = unseen_terms(
+            values,
+            pool.rows,
+            pool.in_x,
+            units.mass,
+            units.unit,
+            units.group,
+            pool.is_binary & alike,
+        )
         resample = bind(_resample, *data, on_host(units), values, unseen, num=num)
         # The walk along a slice is fastest while a batch's errors fit the cache.
         batch = size_batches(

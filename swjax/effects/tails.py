@@ -5,6 +5,8 @@ each extreme lies one unseen unit, as under a uniform prior on a rate. The tail 
 of the units' terms in the mean, so it may come from the values, the weights or the clusters.
 """
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -29,6 +31,7 @@ def unseen_terms(
     mass: jax.Array,
     unit: jax.Array,
     group: jax.Array,
+    are_rates: ArrayLike,
 ) -> jax.Array:
     """(k, 6) what an unseen unit adds to x's means less y's, in both tails of three kinds of unit:
     those of x, those of y, and those that hold both, in which a common effect cancels.
@@ -36,7 +39,9 @@ def unseen_terms(
     Args:
         values: (k, N) functions of the rows.
         mass, unit, group: As in ``Units``.
+        are_rates: Whether the units are indicators of equal weight, so that none can be larger.
     """
+    tails_of = partial(_tails, are_rates=are_rates)
     mask, deviations = mass > 0, centred(values, group, mass)
     leader = jax.ops.segment_max(jnp.arange(len(mass)) * mask, group, len(mass))[group]
     differs = mask & (rows != rows[leader]).any(axis=1)
@@ -48,11 +53,11 @@ def unseen_terms(
     def of_sample(own: jax.Array, share: jax.Array, terms: jax.Array) -> jax.Array:
         # A constant sample has no tail, so the other one shows where its unseen rows may lie.
         others = (values - matmul(values, mass * own)[:, None]) * mask
-        borrowed = _tails(others, mask) * jnp.sum(share**2)
-        return jnp.where((differs & own).any(), _tails(terms, (share > 0) & ~shared), borrowed)
+        borrowed = tails_of(others, mask) * jnp.sum(share**2)
+        return jnp.where((differs & own).any(), tails_of(terms, (share > 0) & ~shared), borrowed)
 
     # If the two sides of every unit agree, an unseen one may differ by as much as a side holds.
-    net, gross = _tails(of_x - of_y, shared), _tails(of_x, shared)
+    net, gross = tails_of(of_x - of_y, shared), tails_of(of_x, shared)
     of_both = jnp.where(abs(net).max() > 1e-4 * abs(gross).max(), net, gross)
     tails = of_sample(in_x, shares[0], of_x), -of_sample(~in_x, shares[1], of_y), of_both
     return jnp.concatenate(tails, axis=1)
@@ -69,7 +74,7 @@ def stretch(terms: jax.Array, count: ArrayLike) -> jax.Array:
     """The mean of a term beyond the largest of ``count`` centred ones, as a multiple of that.
 
     In a Pareto tail this is a constant, which Hill's estimate of the index gives. The largest term
-    has no say in it, so a lone outlier is not stretched. The terms lie along the last axis.
+    has no say in it, so an outlier does not set it. The terms lie along the last axis.
     """
     top = jax.lax.top_k(terms, min(_LONGEST_TAIL, terms.shape[-1]))[0]
     rest, rank = top[..., 1:], jnp.arange(top.shape[-1] - 1)
@@ -84,8 +89,10 @@ def stretch(terms: jax.Array, count: ArrayLike) -> jax.Array:
     return 1 / jnp.maximum(1 - hill, 1 / _LARGEST_STRETCH)
 
 
-def _tails(terms: jax.Array, among: jax.Array) -> jax.Array:
+def _tails(terms: jax.Array, among: jax.Array, are_rates: ArrayLike) -> jax.Array:
     """(k, 2) an unseen term above these of the (k, N) terms, and one below them."""
     signs = np.array([1, -1], terms.dtype)
     both = signs[:, None] * (terms * among)[:, None]
-    return signs * both.max(axis=-1, initial=0) * stretch(both, among.sum())
+    return (
+        signs * both.max(axis=-1, initial=0) * jnp.where(are_rates, 1, stretch(both, among.sum()))
+    )

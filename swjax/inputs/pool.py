@@ -56,6 +56,13 @@ class Pool(NamedTuple):
     def dim(self) -> int:
         return self.rows.shape[1]
 
+    @property
+    def is_binary(self) -> Array:
+        """Whether each column holds two values that are 1 apart, as an indicator does, or one."""
+        rows = xp.where(self.mask[:, None], self.rows, self.rows[self.mask.argmax()])
+        steps = self.restore(rows - rows.min(axis=0))
+        return ((steps == 0) | (steps == 1)).all()
+
     def restore(self, value: Any, degree: float = 1) -> Array:
         """A length to the power ``degree``, back in the user's units. NaN for invalid data."""
         value = xp.asarray(nan_unless(self.valid, value))

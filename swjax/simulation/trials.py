@@ -88,7 +88,7 @@ def _shares_its_code(test: Test) -> bool:
     if isinstance(test, partial):
         settings = jax.tree.leaves((test.args, test.keywords))
         return _shares_its_code(test.func) and not any(map(callable, settings))
-    return getattr(test, "__module__", "").startswith("swjax.")
+    return str(getattr(test, "__module__", "")).startswith("swjax.")
 
 
 def _run_and_mend(

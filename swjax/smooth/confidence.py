@@ -138,7 +138,7 @@ def _with_tails(
     """A bound on each column of resampled errors, once tails that the samples missed are added."""
     varies = require_variation(cloud.rows, cloud.mask)
     with working_in(pool.rows.dtype):
-        tails = on_host(tail_errors(on_host(key), cloud, pool.in_x, len(errors)))
+        tails = on_host(tail_errors(on_host(key), cloud, pool.in_x, pool.is_binary, len(errors)))
     return xp.where(varies, margin(xp.hypot(errors.T, tails).T, confidence, tails=1), np.nan)
 
 

@@ -67,7 +67,9 @@ class Subsamples(OwnRows):
 
 
 @compiled("num")
-def tail_errors(key: jax.Array, cloud: Cloud, in_x: jax.Array, num: int) -> jax.Array:
+def tail_errors(
+    key: jax.Array, cloud: Cloud, in_x: jax.Array, is_binary: jax.Array, num: int
+) -> jax.Array:
     """For each resample, the size of the error that comes from tails which the samples missed.
 
     Smoothing leaves a linear function as it is, so this needs no solve. It looks along two lines:
@@ -81,7 +83,7 @@ def tail_errors(key: jax.Array, cloud: Cloud, in_x: jax.Array, num: int) -> jax.
     between = matmul(jnp.where(in_x, mass, -mass), rows) * (mask & ~in_x).any()
     lines = jnp.stack([farthest, between])
     heights = matmul(ratio(lines, norm(lines, 2, axis=1)[:, None]), rows.T)
-    terms = unseen_terms(heights, rows, in_x, mass, jnp.arange(len(rows)), sample)
+    terms = unseen_terms(heights, rows, in_x, mass, jnp.arange(len(rows)), sample, is_binary)
     errors = unseen_errors(private_key(key, Purpose.INTERVAL), terms, jnp.arange(num))
     return abs(errors).max(axis=0)
 

@@ -160,6 +160,14 @@ def test_the_upper_end_allows_for_a_heavy_tail(key):
     assert rates["high misses"] <= 0.04 and rates["refused"] == 0
 
 
+def test_one_event_in_a_rate_is_not_a_heavy_tail(key):
+    # Clopper and Pearson's 95% interval for 1 event in 200 ends at 2.75%.
+    once, never = np.arange(200) == 0, np.zeros(200)
+    assert 0.02 < sliced_wasserstein_interval(key, once, never).high < 0.04
+    # One sale says little of how large the next will be.
+    assert sliced_wasserstein_interval(key, 30.0 * once, never).high > 30 * 0.08
+
+
 @pytest.mark.slow
 def test_revenue_from_a_few_rows_is_covered(key):
     rng, truth, covered = np.random.default_rng(0), 0.018 * np.exp(1.5**2 / 2), []
