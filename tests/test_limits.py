@@ -72,16 +72,17 @@ for call in {TOO_MUCH!r}:
 @on_linux
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "call",
+    ("call", "most"),
     [
-        "swjax.adaptive_test(key, *rng.normal(size=(2, 20, 200_000)))",
-        "swjax.sw_test(key, [1e3], rng.normal(size=30_000), p=1, num_permutations=30_000)",
+        # The adaptive statistic holds four forms of each value, and two sets of axes.
+        ("swjax.adaptive_test(key, *rng.normal(size=(2, 20, 200_000)))", 2e9),
+        ("swjax.sw_test(key, [1e3], rng.normal(size=30_000), p=1, num_permutations=30_000)", 1.5e9),
     ],
     ids=["wide rows", "one row against many, enumerated"],
 )
-def test_peak_memory_is_in_proportion(call):
+def test_peak_memory_is_in_proportion(call, most):
     status = run(f"{call}\nprint(open('/proc/self/status').read())").split()
-    assert int(status[status.index("VmHWM:") + 1]) * 1024 < 1.5e9
+    assert int(status[status.index("VmHWM:") + 1]) * 1024 < most
 
 
 def planned_bytes(function, *shapes):

@@ -90,15 +90,15 @@ def add_pieces(add: Bound[Carry], sums: Carry, count: int | Array) -> Carry:
 
     So ``add`` must give the same bits wherever the pauses fall.
     """
-    done, stride, count = 0, 1, int(count)
+    done, stride, count = 0, 1.0, int(count)
     with progress_bar(count, "piece") as bar:
         while done < count:
-            start, stop = monotonic(), min(done + stride, count)
+            start, stop = monotonic(), min(done + int(stride), count)
             sums = jax.block_until_ready(add(sums, np.int32(done), np.int32(stop)))
             bar.update(stop - done)
             done = stop
             if jax.process_count() == 1:  # Several hosts must all pause at the same places.
-                stride = max(1, int(stride * min(8, _CALL_SECONDS / (monotonic() - start + 1e-9))))
+                stride = max(1, stride * min(8, _CALL_SECONDS / (monotonic() - start + 1e-9)))
     return sums
 
 

@@ -18,6 +18,7 @@ from swjax.inputs.precision import are_too_close, is_beyond, profile_of
 # Small sizes cost little to run and much to compile, so their classes are wide.
 _SMALL_CLASSES = 64, 128, 256, 320, 512
 _NARROW_CLASSES = 1, 2, 4, 8, 24, 32, 48, 64, 96, 128, 192
+_MOST_SPARE_COLUMNS = 2048
 _FEW_VALUES = 2**18
 _LARGEST_OFFSET = 16  # In ranges. Beyond it float32 has too few digits left for the differences.
 
@@ -95,7 +96,9 @@ def size_class(size: int) -> int:
 
 def width_class(width: int) -> int:
     """The number of columns to which ``width`` is padded. Wide data have the classes of rows."""
-    return next((own for own in _NARROW_CLASSES if own >= width), size_class(width))
+    padded = next((own for own in _NARROW_CLASSES if own >= width), size_class(width))
+    # Many thousands of spare columns would cost more time and memory than a new program does.
+    return min(padded, width + -width % _MOST_SPARE_COLUMNS)
 
 
 def pad_columns(array: Array, rows: int) -> Array:

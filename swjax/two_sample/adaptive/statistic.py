@@ -55,7 +55,7 @@ _OF_SHIFTS = np.array([["shift" in label] for label in COLUMN_VIEWS])
 
 
 class _Totals(NamedTuple):
-    """Sums for the joint views and for the block of columns in hand, and each block's results."""
+    """Sums for the joint views, for the block of columns in hand, and for the finished blocks."""
 
     joint: Sums
     block: Sums
@@ -109,9 +109,9 @@ class Adaptive(SummedStatistic):
         return _Totals(
             joint=empty(len(state.stack.lines)),
             block=empty(self.slices_of_column * columns),
-            pooled=zeros((blocks, len(self.widths) * len(COLUMN_VIEWS), 2 * splits - PILOT + 1)),
-            largest=zeros((blocks, splits)),
-            counts=zeros((blocks, splits)),
+            pooled=zeros((len(self.widths) * len(COLUMN_VIEWS), 2 * splits - PILOT + 1)),
+            largest=zeros(splits),
+            counts=zeros(splits),
             observed=zeros((blocks, columns)),
         )
 
@@ -147,12 +147,25 @@ class Adaptive(SummedStatistic):
             first_piece = block * chunks
             so_far = jax.tree.map(lambda a: jnp.where(start > first_piece, a, 0), totals.block)
             so_far = add_chunks(so_far, of_columns, first_piece)
-            # A block that is not yet complete is pooled again when it is.
-            results = self._pool_columns(state, self._gaps(state, labels, so_far), block)
-            stored = (a.at[block].set(b) for a, b in zip(totals[2:], results, strict=True))
-            return _Totals(totals.joint, so_far, *stored)
+            # A block counts once, in the run that completes it.
+            pooled, largest, counts, observed = (
+                jnp.where(stop >= first_piece + chunks, result, 0)
+                for result in self._pool_columns(state, self._gaps(state, labels, so_far), block)
+            )
+            return totals._replace(
+                block=so_far,
+                pooled=totals.pooled + pooled,
+                largest=jnp.maximum(totals.largest, largest),
+                counts=totals.counts + counts,
+                observed=totals.observed.at[block].set(observed),
+            )
 
-        sums = sums._replace(joint=add_chunks(sums.joint, state.slices, 0))
+        add_joint = partial(add_chunks, slices_of=state.slices, first_piece=0)
+        if isinstance(start, int):
+            sums = sums._replace(joint=add_joint(sums.joint))
+        else:  # XLA would lift a lone chunk's slices out of its loop, and make them in every run.
+            joint = jax.lax.cond(start < chunks, add_joint, lambda joint: joint, sums.joint)
+            sums = sums._replace(joint=joint)
         if isinstance(start, int) and len(state.scores) == 1:
             return add_block(0, sums)
         return jax.lax.fori_loop(start // chunks, (stop - 1) // chunks + 1, add_block, sums)
@@ -168,7 +181,7 @@ class Adaptive(SummedStatistic):
         gaps, priors = self._gaps(state, labels, sums.joint), state.stack.priors
         squares = gaps.scales.squared_scores(gaps.gaps)
         priors = priors * (gaps.scales.precision[:, 0] > 0)
-        pooled = jnp.concatenate([_pooled(priors, squares), sums.pooled.sum(axis=0)])
+        pooled = jnp.concatenate([_pooled(priors, squares), sums.pooled])
         masses, sparse, summed = jnp.split(pooled, [1, 1 + squares.shape[1] - PILOT], axis=1)
         change = changes_of_views(len(self.own))[:, None]
         evidence = jnp.where(change == "dense", evidence_of_sums(summed), sparse / (masses + 1e-30))
@@ -196,7 +209,7 @@ class Adaptive(SummedStatistic):
         values, by_name = jnp.log1p(added.sum(axis=0)), jnp.log1p(added)
         by_column = jnp.sqrt(sums.observed.ravel())
         details = Details(by_name[:, 0], by_column, find_relations(state, weighed))
-        of_features = jnp.sqrt(sums.largest.max(axis=0)[PILOT:]), sums.counts.sum(axis=0)[PILOT:]
+        of_features = jnp.sqrt(sums.largest[PILOT:]), sums.counts[PILOT:]
         maxima = jnp.stack([by_name.max(axis=0), *of_features], axis=1)
         return Evaluation(values, TIE * (1 + values[0] / 100), details, maxima)
 

@@ -49,7 +49,7 @@ def fit(pool: Pool) -> tuple[Axes, list[Block]]:
     squares = jnp.sum(points**2, axis=1, keepdims=True)
     logs = jnp.log(jnp.where(squares > 0, squares, 1)).sum(axis=2, keepdims=True)
     length = jnp.exp(logs / (2 * jnp.sum(squares > 0, 2, logs.dtype, keepdims=True) + 1e-9))
-    pulled = _pulled_in(points, 2 * length)
+    pulled = points / _reach(points, 2 * length)
     centred = (pulled - mean_over(rows.mask, pulled)) * rows.mask
     variances, vectors = jax.vmap(_principal_axes)(centred)
 
@@ -95,8 +95,8 @@ def _lines(axes: Axes, rows: Rows) -> jax.Array:
 
 
 def slices(axes: Axes, rows: Rows, ranked: jax.Array) -> list[jax.Array]:
-    pulled = _pulled_in(_coordinates(axes.scales, rows)[-2:], axes.length[-2:])
-    return [matmul(axes.vectors[-2:], pulled), shapes(ranked)]
+    points = _coordinates(axes.scales, rows)[-2:]
+    return [matmul(axes.vectors[-2:], points) / _reach(points, axes.length[-2:]), shapes(ranked)]
 
 
 def _coordinates(scales: jax.Array, rows: Rows) -> jax.Array:
@@ -105,8 +105,9 @@ def _coordinates(scales: jax.Array, rows: Rows) -> jax.Array:
     return whole if rows.within is None else jnp.concatenate([whole, scales * rows.within])
 
 
-def _pulled_in(points: jax.Array, length: jax.Array) -> jax.Array:
-    return points / jnp.maximum(length, jnp.linalg.norm(points, axis=1, keepdims=True))
+def _reach(points: jax.Array, length: jax.Array) -> jax.Array:
+    """What a row is divided by, so that it is no longer than 1."""
+    return jnp.maximum(length, jnp.linalg.norm(points, axis=1, keepdims=True))
 
 
 def _principal_axes(centred: jax.Array) -> tuple[jax.Array, jax.Array]:

@@ -19,8 +19,10 @@ _SCALES = {"small bumps": (192, 10, 0.02), "bumps": (128, 12, 0.06), "large bump
 
 
 class Bumps(NamedTuple):
-    """(bumps, D) centres, and the (bumps, 1) squared radii between which each fades out."""
+    """Some rows, the one that each bump lies around, and the (bumps, 1) squared radii between
+    which it fades out. Each row is held once, since it may be very long."""
 
+    anchors: jax.Array
     centres: jax.Array
     inner: jax.Array
     outer: jax.Array
@@ -29,8 +31,9 @@ class Bumps(NamedTuple):
 def fit(pool: Pool) -> tuple[Bumps, list[Block]]:
     rows = pool.rows.first(_REFERENCE_ROWS)
     points, count = rows.values.balanced, rows.mask.sum(dtype=np.int32)
-    anchors = gather(points.T, jax.lax.rem(np.arange(_ANCHORS, dtype=np.int32), count))
+    anchors, in_turn = points.T[:_ANCHORS], jax.lax.rem(np.arange(_ANCHORS, dtype=np.int32), count)
     nearest = sort_values(jnp.where(rows.mask, _squared_distances(anchors, points), jnp.inf))
+    nearest = gather(nearest, in_turn)
     clumps, edges, clump_prior = _clumps(nearest, count)
 
     numbers, fewest, shares = np.transpose([*_SCALES.values()])
@@ -40,9 +43,9 @@ def fit(pool: Pool) -> tuple[Bumps, list[Block]]:
     ranks = jnp.concatenate([jnp.stack([held // 4, held]), jnp.stack([edges, edges + 1])], axis=1)
     chosen = jnp.concatenate([around, clumps])
     places = chosen * nearest.shape[1] + jnp.minimum(ranks, count - 1)
-    centres, (inner, outer) = gather(anchors, chosen), gather(nearest.ravel(), places)[..., None]
+    centres, (inner, outer) = gather(in_turn, chosen), gather(nearest.ravel(), places)[..., None]
     # Rows that tie with the inner radius must stay inside it, whatever their rounding.
-    slack = 0.01 * outer + 2e-5 * jnp.sum(centres**2, axis=1, keepdims=True) + 1e-12
+    slack = 0.01 * outer + 2e-5 * gather(jnp.sum(anchors**2, axis=1), centres)[:, None] + 1e-12
 
     # Neighbours tell more, the more the distances between rows vary.
     near, far = jnp.log(nearest[:, jnp.stack([count // 20 + 1, count // 2])] + 1e-3).mean(axis=0)
@@ -52,11 +55,11 @@ def fit(pool: Pool) -> tuple[Bumps, list[Block]]:
     blocks = [Block({name: prior}) for name, prior in zip(_SCALES, by_scale, strict=True)]
     blocks[-1].priors["one large bump"] = by_scale[-1]
     blocks.append(Block({"clumps": clump_prior}))
-    return Bumps(centres, inner + slack, outer + 2 * slack), blocks
+    return Bumps(anchors, centres, inner + slack, outer + 2 * slack), blocks
 
 
 def slices(bumps: Bumps, rows: Rows, ranked: jax.Array) -> list[jax.Array]:
-    squares = _squared_distances(bumps.centres, rows.values.balanced)
+    squares = gather(_squared_distances(bumps.anchors, rows.values.balanced), bumps.centres)
     return [((bumps.outer - squares) * (1 / (bumps.outer - bumps.inner))).clip(0, 1)]
 
 
