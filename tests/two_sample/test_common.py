@@ -105,10 +105,12 @@ def test_new_sizes_share_their_compiled_code(key, test):
         (240, 239),
         *np.random.default_rng(0).integers(170, 241, (5, 2)),
     ]
-    with compilations() as compiled:
-        for n, m in sizes:
-            assert test(key, normal(n, 5), normal(m, 5) + 1, num_permutations=19).reject
-    assert len(compiled) <= 3
+    # Equal sizes may have a kernel of their own, and a statistic that pauses has four programs.
+    for some, most in (sizes[:2], 4), (sizes[2:], 0):
+        with compilations() as compiled:
+            for n, m in some:
+                assert test(key, normal(n, 5), normal(m, 5) + 1, num_permutations=19).reject
+        assert len(compiled) <= most
 
 
 @pytest.mark.slow
