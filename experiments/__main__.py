@@ -47,6 +47,7 @@ GROUPS = {
         "design_speed": "designs.speed",
     },
     "benchmarks": {
+        "functions": "benchmarks.functions",
         "sizes": "benchmarks.sizes",
         "first_call": "benchmarks.first_call",
         "speed": "benchmarks.speed",

@@ -15,7 +15,7 @@ def seconds(function: Callable[[], Any]) -> float:
 
 
 def median_seconds(
-    functions: dict[str, Callable[[], Any]], rounds: int, pause: float = 0
+    functions: dict[str, Callable[[], Any]], rounds: int, pause: float = 0, warm_up: bool = True
 ) -> dict[str, float]:
     """The median warm time of each. They take turns, so that a slow spell hits all alike.
 
@@ -26,7 +26,7 @@ def median_seconds(
         time.sleep(pause)
         return seconds(function)
 
-    for function in functions.values():
+    for function in functions.values() if warm_up else ():
         seconds(function)
     times = [[turn(function) for function in functions.values()] for _ in range(rounds)]
     return dict(zip(functions, np.median(times, axis=0).tolist(), strict=True))

@@ -37,7 +37,7 @@ def _swjax_compiled(
     ).pvalue
 
 
-def _directions(count: int, dim: int) -> np.ndarray:
+def unit_rows(count: int, dim: int) -> np.ndarray:
     rows = np.random.default_rng(1).standard_normal((count, dim), np.float32)
     return rows / np.linalg.norm(rows, axis=1, keepdims=True)
 
@@ -45,7 +45,7 @@ def _directions(count: int, dim: int) -> np.ndarray:
 def with_numpy(x: np.ndarray, y: np.ndarray, count: int, permutations: int, p: int) -> float:
     """Project once, then `take` and sort in place, in float32, with no allocation in the loop."""
     rng, n = np.random.default_rng(0), len(x)
-    slices = _directions(count, x.shape[1]) @ np.concatenate([x, y]).T
+    slices = unit_rows(count, x.shape[1]) @ np.concatenate([x, y]).T
     u, v = np.empty((2, count, n), np.float32)
     order, costs = np.arange(2 * n), np.empty(permutations + 1)
     for split in range(permutations + 1):
@@ -60,7 +60,7 @@ def with_numpy(x: np.ndarray, y: np.ndarray, count: int, permutations: int, p: i
 
 def with_pot(x: np.ndarray, y: np.ndarray, count: int, permutations: int, p: int) -> float:
     """POT's sliced distance inside SciPy's permutation test."""
-    pooled, directions = np.concatenate([x, y]), _directions(count, x.shape[1]).T
+    pooled, directions = np.concatenate([x, y]), unit_rows(count, x.shape[1]).T
 
     def statistic(first: np.ndarray, second: np.ndarray) -> float:
         return ot.sliced_wasserstein_distance(

@@ -15,6 +15,7 @@ from typing import Any, Generic, ParamSpec, TypeVar
 
 import jax
 
+from swjax.core.platforms import for_platform, runs_on_cpu, settled_platform
 from swjax.core.programs import count_operations
 from swjax.core.tracing import Mode, in_mode, is_eager, is_recording, is_traced
 
@@ -76,18 +77,21 @@ def compiled(
             settings = tuple(named.pop(name, None) for name in static)
             leaves, tree = jax.tree_util.tree_flatten(named)
             types = [(getattr(leaf, "shape", ()), getattr(leaf, "dtype", None)) for leaf in leaves]
-            store = _traces if is_traced(leaves) and is_recording() else programs
-            chosen = dict(options or {}) if options and is_eager() and not is_traced(leaves) else {}
-            key = function, settings, tree, bool(chosen), *types
+            traced = is_traced(leaves)
+            store = _traces if traced and is_recording() else programs
+            runs_now = not traced and is_eager()
+            chosen = dict(options or {}) if runs_now else {}
+            on_cpu = runs_on_cpu() if runs_now else settled_platform()
+            key = function, settings, tree, bool(chosen), on_cpu, *types
             if (jitted := store.get(key)) is not None:
                 return jitted(*args, **kwargs)
 
-            twin = in_mode(Mode.PROGRAM)(function)
+            twin = in_mode(Mode.PROGRAM)(for_platform(on_cpu)(function))
             jitted = jax.jit(twin, static_argnames=static, compiler_options=chosen)
             result, weight = jitted(*args, **kwargs), 1
             if store is programs:  # JAX has kept the trace, so this does not trace again
-                traced = jitted.trace(*args, **kwargs)
-                weight = count_operations(traced.jaxpr) + _OPERATIONS_IN_ANY_PROGRAM
+                program = jitted.trace(*args, **kwargs).jaxpr
+                weight = count_operations(program) + _OPERATIONS_IN_ANY_PROGRAM
             store.put(key, jitted, weight)
             return result
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
 from typing import Any, TypeAlias
 
 import jax
@@ -11,22 +10,6 @@ from jax.sharding import AbstractMesh, Mesh, PartitionSpec
 from swjax.core.numerics import Array, Tree
 
 Devices: TypeAlias = Mesh | AbstractMesh
-
-
-def runs_on_cpu() -> bool:
-    """Whether an eager call goes to a CPU."""
-    device = jax.config.jax_default_device or jax.local_devices()[0]  # type: ignore[attr-defined]
-    return getattr(device, "platform", device) == "cpu"
-
-
-def unbatched_on_cpu(function: Callable) -> Callable:
-    """A function that calls LAPACK, such that ``vmap`` runs it as a loop on a CPU.
-
-    There, in JAX 0.10, two batched routines can each wait for ever on the threads of the other.
-    """
-    # The lambda hides defaults such as qr's `mode`, which JAX would try to trace.
-    in_turn = jax.custom_batching.sequential_vmap(lambda *arrays: function(*arrays))
-    return partial(jax.lax.platform_dependent, cpu=in_turn, default=function)
 
 
 def check_mesh(mesh: Any) -> Devices | None:

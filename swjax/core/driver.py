@@ -4,20 +4,21 @@ Replicate i depends on the key and on i alone, so batches change no draw. An eag
 Python, which hears Ctrl-C between batches and shows progress. A traced one hands the loop to XLA.
 """
 
+import sys
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from time import monotonic
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from swjax.core.compilation import Bound, bind, compiled
-from swjax.core.devices import runs_on_cpu
 from swjax.core.edge import on_host
 from swjax.core.footprint import footprint
 from swjax.core.numerics import Array, Tree, even_share
+from swjax.core.platforms import for_platform, per_platform, runs_on_cpu, settled_platform, sized
 from swjax.core.progress import progress_bar
 from swjax.core.tracing import Mode, in_mode, is_eager, is_traced
 
@@ -25,11 +26,16 @@ Carry = TypeVar("Carry")
 Output = TypeVar("Output")
 Batch_co = TypeVar("Batch_co", covariant=True)
 
-LARGEST_BATCH, BATCH_BYTES = 1024, 2**28
+LARGEST_BATCH = 1024
+BATCH_BYTES = 2**28, 2**30
+"""For a batch's largest array, on a CPU and on an accelerator."""
 # Python hears Ctrl-C between compiled calls, so none should take much longer than this.
 _CALL_SECONDS = 0.5
-# About so many operations take that long on a CPU, and an accelerator does more.
-_CALL_WORK, _ACCELERATOR_SPEED = 2e9, 32
+# About so many operations take that long on each.
+_CALL_WORK = 2e9, 2e12
+
+Size: TypeAlias = Callable[[], int]
+"""The size of the batches. It is asked for each platform that the call may run on."""
 
 
 class Resampler(Protocol[Batch_co]):
@@ -42,7 +48,7 @@ class Resampler(Protocol[Batch_co]):
 def scan_batches(
     step: Bound[tuple[Carry, Output]],
     total: int,
-    size: int,
+    size: Size,
     unit: str,
     *,
     first_size: int | None = None,
@@ -62,9 +68,10 @@ def scan_batches(
     carry: Any = None
     outputs: list[Output] = []
     done, eager = 0, is_eager() and not is_traced(step)
+    usual = size() if eager else 0
     with progress_bar(total, unit, description) as bar:
         while eager and done < total and not (done and is_finished and is_finished(carry)):
-            count = first_size if first_size and not done else size
+            count = min(first_size, usual) if first_size and not done else usual
             carry, output = on_host(step(carry, np.arange(done, done + count, dtype=np.int32)))
             if is_traced(carry, output):  # A user's function has closed over a tracer.
                 outputs = []
@@ -73,12 +80,14 @@ def scan_batches(
             bar.update(min(count, total - done))
             done += count
     if not outputs:
-        return _scan_compiled(step, total, first_size or size, is_finished)
+        return _scan_traced(
+            step, total, lambda: min(size(), first_size or sys.maxsize), is_finished
+        )
     return carry, jax.tree.map(lambda *parts: np.concatenate(parts)[:total], *outputs)
 
 
 def map_batches(
-    compute: Bound[Output], total: int, size: int, unit: str, description: str | None = None
+    compute: Bound[Output], total: int, size: Size, unit: str, description: str | None = None
 ) -> Output:
     """``compute(numbers)`` for replicates 0 to ``total - 1``, joined."""
     step = bind(_without_carry, compute)
@@ -117,34 +126,48 @@ def size_batches(
     size = even_share(total, most)
     leaves, tree = jax.tree.flatten(compute)
     shapes = tuple(jax.ShapeDtypeStruct(np.shape(a), jax.typeof(a).dtype) for a in leaves)
-    work = _CALL_WORK * (1 if runs_on_cpu() else _ACCELERATOR_SPEED) if in_time else np.inf
-    needs, budget = _needs(tree, shapes, size), np.array([BATCH_BYTES, work])
+    needs_of = partial(_needs, tree, shapes, runs_on_cpu())
+    needs = needs_of(size)
+    budget = np.array([sized(*BATCH_BYTES), sized(*_CALL_WORK) if in_time else np.inf])
     if size < 2 or (needs <= budget).all():
         return size
-    each = np.maximum(needs - _needs(tree, shapes, size // 2), 1e-9) / (size - size // 2)
+    each = np.maximum(needs - needs_of(size // 2), 1e-9) / (size - size // 2)
     # Smaller batches would only repeat what a batch shares.
     return even_share(
         total, int(np.min(np.maximum(budget, needs - each * size) / each, initial=size))
     )
 
 
-def eager_platform() -> str | None:
-    """The platform of an eager call. A traced one may be compiled for any."""
-    return jax.default_backend() if is_eager() else None
-
-
 @lru_cache(maxsize=256)
-def _needs(tree: Any, shapes: tuple[jax.ShapeDtypeStruct, ...], size: int) -> np.ndarray:
+def _needs(
+    tree: Any, shapes: tuple[jax.ShapeDtypeStruct, ...], on_cpu: bool, size: int
+) -> np.ndarray:
     def call(leaves: tuple, numbers: jax.Array) -> Tree:
         return jax.tree.unflatten(tree, leaves)(numbers)
 
-    with in_mode(Mode.PROGRAM):
+    with in_mode(Mode.PROGRAM), for_platform(on_cpu):
         found = footprint(jax.make_jaxpr(call)(shapes, jax.ShapeDtypeStruct((size,), np.int32)))
     return np.array([found.largest, found.work], float)
 
 
 def _without_carry(compute: Bound[Output], _: None, numbers: Array) -> tuple[None, Output]:
     return None, compute(numbers)
+
+
+def _scan_traced(
+    step: Bound, total: int, size: Size, is_finished: Callable[[Tree], Array] | None
+) -> tuple[Tree, Tree]:
+    """The step is traced for each platform only if their batches differ."""
+
+    def scan() -> tuple[Tree, Tree]:
+        return _scan_compiled(step, total, size(), is_finished)
+
+    if settled_platform() is not None:
+        return scan()
+    on_cpu = for_platform(True)(size)()
+    if on_cpu >= total or on_cpu == for_platform(False)(size)():
+        return _scan_compiled(step, total, on_cpu, is_finished)
+    return per_platform(scan)()
 
 
 @compiled("total", "size", "is_finished")

@@ -1,5 +1,6 @@
 """The types of arrays, and arithmetic on their shapes and bits."""
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import jax
@@ -36,6 +37,16 @@ def pad_to_multiple(array: Any, multiple: int, axis: int, mode: str = "constant"
 def even_share(count: int, most: int) -> int:
     """The size of the fewest equal blocks of at most ``most`` that hold ``count`` items."""
     return -(-count // -(-count // max(most, 1)))
+
+
+def map_in_batches(function: Callable[[Tree], Tree], items: Tree, most: int) -> Tree:
+    """``lax.map`` over equal batches. Its own would compile the function again for a remainder."""
+    count = len(jax.tree.leaves(items)[0])
+    size = even_share(count, most)
+    places = np.arange(count + -count % size).clip(max=count - 1)
+    items = items if len(places) == count else jax.tree.map(lambda a: a[places], items)
+    found = jax.lax.map(function, items, batch_size=size if size > 1 else None)
+    return jax.tree.map(lambda array: array[:count], found)
 
 
 def multiply_divmod(a: jax.Array, b: jax.Array, divisor: Any) -> tuple[jax.Array, jax.Array]:

@@ -1,25 +1,25 @@
 """Ties, ranks and order statistics along the last axis."""
 
+import math
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from swjax.core import xp
 from swjax.core.numerics import Array, float_bits
-from swjax.core.xp import in_integer_order, sort_with_order, total_by, unsort
+from swjax.core.radix import order_of, sorted_floats, take_along
+from swjax.core.xp import total_by, unsort
+
+_sorted_with_slope = jax.custom_jvp(sorted_floats)
+sort_values = xp.either(np.sort, _sorted_with_slope)
+"""The last axis sorted. Only a derivative needs the order, which takes longer to find."""
 
 
-@jax.custom_jvp
-def sort_values(slices: jax.Array) -> jax.Array:
-    """The last axis sorted. Only a derivative needs the order, which takes longer to find."""
-    keys = jax.lax.sort(in_integer_order(float_bits(slices)), is_stable=False)
-    return in_integer_order(keys).view(slices.dtype)
-
-
-@sort_values.defjvp
-def _sort_values_jvp(primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
-    values, order = sort_with_order(jnp.asarray(primals[0]))
-    return values, jnp.take_along_axis(tangents[0], order, axis=-1, mode="promise_in_bounds")
+@_sorted_with_slope.defjvp
+def _sorted_jvp(primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
+    order = order_of(primals[0])
+    return take_along(primals[0], order), take_along(tangents[0], order)
 
 
 def runs(starts: Array) -> tuple[Array, Array]:
@@ -42,32 +42,28 @@ def count_by(places: Array, mask: Array) -> Array:
     return total_by(places, mask.astype(np.int32)).astype(np.int32)
 
 
-def order_statistic(values: jax.Array, rank: jax.Array) -> jax.Array:
-    """The non-negative value that has ``rank`` others before it, for each row of values.
+def median_of_positive(values: jax.Array) -> jax.Array:
+    """The median of the positive ones among non-negative values, or 0 if there is none.
 
     Such floats are in the order of their bits, and finding those one at a time beats a sort.
     """
-    bits = float_bits(values)
-    width = 8 * bits.dtype.itemsize - 1
+    bits = float_bits(values).ravel()
+    width, parts = 8 * bits.dtype.itemsize - 1, bits.reshape(math.gcd(bits.size, 8), -1)
+
+    def count_below(trial: Array) -> jax.Array:
+        # A CPU stores what it sums, so the parts are first added in one pass.
+        return jnp.sum(sum((part < trial).astype(np.int32) for part in parts), dtype=np.int32)
 
     def refine(level: jax.Array, found: jax.Array) -> jax.Array:
         trial = found | (jnp.ones_like(found) << (width - 1 - level).astype(bits.dtype))
-        below = jnp.sum(bits < trial[..., None], axis=-1, dtype=np.int32)
-        return jnp.where(below <= rank, trial, found)
+        return jnp.where(count_below(trial) <= twice_middle // 2, trial, found)
 
-    start = jnp.zeros(jnp.broadcast_shapes(bits.shape[:-1], jnp.shape(rank)), bits.dtype)
-    return jax.lax.fori_loop(0, width, refine, start).view(values.dtype)
-
-
-def median_of_positive(values: jax.Array) -> jax.Array:
-    """The median of the positive ones among non-negative values, or 0 if there is none."""
-    flat = values.ravel()
-    twice_middle = jnp.sum(flat == 0, dtype=np.int32) + (flat.size - 1)
-    lower = order_statistic(flat, twice_middle // 2)
-    repeats = jnp.sum(flat <= lower, dtype=np.int32) > jnp.minimum(
-        (twice_middle + 1) // 2, flat.size - 1
-    )
-    return (lower + jnp.where(repeats, lower, jnp.where(flat > lower, flat, jnp.inf).min())) / 2
+    twice_middle = count_below(1) + (bits.size - 1)
+    lower = jax.lax.fori_loop(0, width, refine, jnp.zeros((), bits.dtype))
+    repeats = count_below(lower + 1) > jnp.minimum((twice_middle + 1) // 2, bits.size - 1)
+    lower = lower.view(values.dtype)
+    following = jnp.where(values > lower, values, jnp.inf).min()
+    return (lower + jnp.where(repeats, lower, following)) / 2
 
 
 def normal_scores(ordered: Array, order: Array) -> Array:

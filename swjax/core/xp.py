@@ -16,7 +16,8 @@ import numpy as np
 import scipy.special
 from jax.typing import ArrayLike, DTypeLike
 
-from swjax.core.numerics import Array, default_float, float_bits, multiply_divmod
+from swjax.core import radix
+from swjax.core.numerics import Array, default_float, multiply_divmod
 from swjax.core.tracing import is_in_program, is_traced
 
 Function: TypeAlias = Callable[..., Any]
@@ -34,10 +35,12 @@ def __getattr__(name: str) -> Function:
 def _named(name: str) -> Function:
     if name.startswith("_"):
         raise AttributeError(name)
-    return _either(getattr(np, name), getattr(jnp, name), name in _CREATORS)
+    return either(getattr(np, name), getattr(jnp, name), name in _CREATORS)
 
 
-def _either(numpy_form: Function, jax_form: Function, creates: bool = False) -> Function:
+def either(numpy_form: Function, jax_form: Function, creates: bool = False) -> Function:
+    """One function, which takes its JAX form if an argument is traced."""
+
     def call(*args: object, **kwargs: object) -> object:
         in_jax = is_traced(args, kwargs) or (creates and is_in_program())
         return (jax_form if in_jax else numpy_form)(*args, **kwargs)
@@ -45,14 +48,16 @@ def _either(numpy_form: Function, jax_form: Function, creates: bool = False) -> 
     return call
 
 
-ndtr = _either(scipy.special.ndtr, jax.scipy.special.ndtr)
-ndtri = _either(scipy.special.ndtri, jax.scipy.special.ndtri)
-rfft = _either(np.fft.rfft, jnp.fft.rfft)
-irfft = _either(np.fft.irfft, jnp.fft.irfft)
-cummax = _either(np.maximum.accumulate, jax.lax.cummax)
-cummin = _either(np.minimum.accumulate, jax.lax.cummin)
-stop_gradient = _either(np.asarray, jax.lax.stop_gradient)
-row_dots = _either(partial(np.einsum, "ij,j"), lambda rows, weights: jnp.sum(rows * weights, 1))
+ndtr = either(scipy.special.ndtr, jax.scipy.special.ndtr)
+ndtri = either(scipy.special.ndtri, jax.scipy.special.ndtri)
+rfft = either(np.fft.rfft, jnp.fft.rfft)
+irfft = either(np.fft.irfft, jnp.fft.irfft)
+cummax = either(np.maximum.accumulate, jax.lax.cummax)
+cummin = either(np.minimum.accumulate, jax.lax.cummin)
+stop_gradient = either(np.asarray, jax.lax.stop_gradient)
+take_along = either(partial(np.take_along_axis, axis=-1), radix.take_along)
+stable_order = either(partial(np.argsort, stable=True), radix.order_of)
+row_dots = either(partial(np.einsum, "ij,j"), lambda rows, weights: jnp.sum(rows * weights, 1))
 
 
 def finest_float(*values: object) -> np.dtype:
@@ -147,21 +152,8 @@ def largest_by(ids: np.ndarray, values: Array) -> Any:
 
 def sort_with_order(slices: Array) -> tuple[Any, Any]:
     """The last axis sorted, and its order."""
-    if not is_traced(slices):
-        places = np.argsort(slices)
-        return np.take_along_axis(slices, places, axis=-1), places
-    keys = in_integer_order(float_bits(slices))
-    positions = jax.lax.broadcasted_iota(np.int32, slices.shape, slices.ndim - 1)
-    order = jax.lax.sort((keys, positions), num_keys=1, is_stable=False)[1]
-    return jnp.take_along_axis(slices, order, axis=-1, mode="promise_in_bounds"), order
-
-
-def in_integer_order(bits: Array) -> jax.Array:
-    """From floats' bits to integers in the floats' order, and back.
-
-    On a CPU, XLA sorts those three times as fast as the floats.
-    """
-    return jnp.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits)
+    order = radix.order_of(slices) if is_traced(slices) else np.argsort(slices)
+    return take_along(slices, order), order
 
 
 def unsort(values: Array, order: Array) -> Any:

@@ -18,7 +18,7 @@ from swjax.core.edge import require
 from swjax.core.numerics import Array
 from swjax.core.powers import ratio
 from swjax.core.randomness import random_below
-from swjax.core.xp import total_by
+from swjax.core.xp import gather, total_by
 from swjax.effects.strata import Strata
 from swjax.inputs import pad_rows
 from swjax.permutation.design import check_design
@@ -97,21 +97,29 @@ class Bootstrap(NamedTuple):
 
     def counts(self, numbers: jax.Array) -> jax.Array:
         """(N, resamples) how often each row's unit is drawn. Mask it by ``units.mass > 0``."""
-        key, units = self
-        places, used = jnp.arange(len(units.unit))[:, None], (units.size > 0).astype(np.int32)
-        drawn = units.first[:, None] + random_below(key, numbers[None], places, units.size[:, None])
-        return jax.vmap(total_by, (1, None), 1)(drawn, jnp.asarray(used))[units.unit]
+        (key, units), size = self, len(self.units.unit)
+        drawn = units.first + random_below(key, numbers[:, None], jnp.arange(size), units.size)
+        # In one flat table, a resample's counts lie together and need one index.
+        places = drawn + size * jnp.arange(len(numbers), dtype=np.int32)[:, None]
+        used = jnp.broadcast_to((units.size > 0).astype(np.int32), places.shape)
+        places, used = map(jnp.ravel, jax.lax.optimization_barrier((places, used)))
+        table = jax.ops.segment_sum(used, places, len(places), mode="promise_in_bounds")
+        return gather(table.reshape(-1, size).T, units.unit)
 
-    def draw(self, numbers: jax.Array) -> jax.Array:
-        """(N, resamples) how each resample changes each row's mass, to first order."""
+    def draw(self, numbers: jax.Array, alike: bool = False) -> jax.Array:
+        """(N, resamples) how each resample changes each row's mass, to first order.
+
+        If the units are ``alike``, a resample keeps each sample's total by itself.
+        """
         units = self.units
         mass, dtype = units.mass[:, None], units.mass.dtype
         extra = mass * (self.counts(numbers) - 1).astype(dtype)
-        share = ratio(mass, total_by(units.group, mass)[units.group])
+        if not alike:
+            share = ratio(mass, total_by(units.group, mass)[units.group])
+            extra -= share * total_by(units.group, extra)[units.group]
         # A resample's spread falls short of a sample's by Bessel's factor.
         size = units.size[units.unit].astype(dtype)[:, None]
-        bessel = ratio(size, size - 1) ** 0.5
-        return (extra - share * total_by(units.group, extra)[units.group]) * bessel
+        return extra * jax.lax.optimization_barrier(ratio(size, size - 1) ** 0.5)
 
 
 def centred(values: jax.Array, ids: jax.Array, mass: jax.Array) -> jax.Array:

@@ -9,7 +9,7 @@ bootstrap. So the lower end is the better of two that need none: the one for the
 whole, which are never farther apart, and a gap on held-out rows.
 """
 
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 import jax
@@ -22,6 +22,7 @@ from swjax.core.compilation import bind, compiled
 from swjax.core.driver import map_batches, size_batches
 from swjax.core.edge import as_result, on_host, public, working_in
 from swjax.core.numerics import Array
+from swjax.core.platforms import runs_on_cpu, sized
 from swjax.core.randomness import Purpose, private_key, random_normal
 from swjax.core.xp import gather, matmul
 from swjax.effects.gaps import Observed, held_out_potential, observe
@@ -34,7 +35,9 @@ from swjax.permutation.design import Design
 from swjax.permutation.plan import Plan, plan_samples
 from swjax.wasserstein.directions import MOST_DIRECTIONS
 
-_BATCH_VALUES, _LARGEST_BATCH, _STEP = 2**23, 256, 8
+# For a CPU, whose walk is fastest while a batch's errors fit the cache, and for an accelerator.
+_BATCH_VALUES, _LARGEST_BATCH = (2**23, 2**27), (256, 1024)
+_STEP, _SEGMENT = 8, 32
 
 
 @public
@@ -105,11 +108,12 @@ def sliced_wasserstein_interval(
             units.group,
             pool.is_binary & alike,
         )
-        resample = bind(_resample, *data, on_host(units), values, unseen, num=num)
-        # The walk along a slice is fastest while a batch's errors fit the cache.
-        batch = size_batches(
-            resample, num_resamples, max(8, min(_LARGEST_BATCH, _BATCH_VALUES // size))
-        )
+        resample = bind(_resample, *data, on_host(units), values, unseen, num=num, alike=alike)
+
+        def batch() -> int:
+            most = np.clip(sized(*_BATCH_VALUES) // size, 32, sized(*_LARGEST_BATCH))
+            return size_batches(resample, num_resamples, int(most))
+
         errors = map_batches(resample, num_resamples, batch, "resample")
 
     def shortfall(found: Observed, gaps: Array) -> Array:
@@ -150,7 +154,7 @@ class _Errors(NamedTuple):
     noise: jax.Array
 
 
-@compiled("num")
+@compiled("num", "alike")
 def _resample(
     key: jax.Array,
     rows: jax.Array,
@@ -160,9 +164,10 @@ def _resample(
     unseen: jax.Array,
     numbers: jax.Array,
     num: int,
+    alike: bool,
 ) -> _Errors:
     draw_key, noise_key, tail_key = jax.random.split(private_key(key, Purpose.INTERVAL), 3)
-    errors = jnp.sign(signed)[:, None] * Bootstrap(draw_key, units).draw(numbers)
+    errors = jnp.sign(signed)[:, None] * Bootstrap(draw_key, units).draw(numbers, alike)
     errors = jax.lax.optimization_barrier(errors)
     norms = mean_over_slices(partial(_norms, errors), key, rows, signed != 0, num, len(numbers))
     tails = unseen_errors(tail_key, unseen, numbers)
@@ -174,15 +179,20 @@ def _resample(
 
 
 def _norms(errors: jax.Array, slices: Sorted) -> jax.Array:
-    """(slices, resamples) the area under the errors' running sum, as one walk along the values."""
+    """(slices, resamples) the area under the errors' running sum, as a walk along the values."""
 
     def walk(state: tuple[jax.Array, jax.Array], step: tuple) -> tuple[tuple, None]:
         height, area = state
         for row, gap in zip(*step, strict=True):
             height += gather(errors, row)
-            area += abs(height) * gap[:, None]
+            area += abs(height) * gap[..., None]
         return (height, area), None
 
-    steps = tuple(part.T.reshape(-1, _STEP, len(part)) for part in slices)
-    start = jnp.zeros((len(slices.order), errors.shape[1]), errors.dtype)
-    return jax.lax.scan(walk, (start, start), steps)[0][1]
+    if runs_on_cpu():
+        steps = tuple(part.T.reshape(-1, _STEP, len(part)) for part in slices)
+        start = jnp.zeros((len(slices.order), errors.shape[1]), errors.dtype)
+        return jax.lax.scan(walk, (start, start), steps)[0][1]
+    # An accelerator walks all segments at once, from the heights that their totals give.
+    segments = tuple(jnp.moveaxis(part.reshape(len(part), -1, _SEGMENT), 2, 0) for part in slices)
+    totals = reduce(jnp.add, (gather(errors, row) for row in segments[0]))
+    return walk((jnp.cumsum(totals, axis=1) - totals, 0 * totals), segments)[0][1].sum(axis=1)

@@ -9,11 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from swjax.core.numerics import Array, Tree, even_share
+from swjax.core.platforms import per_platform, sized
 from swjax.core.randomness import Purpose, private_key
 from swjax.core.xp import matmul, sort_with_order
 from swjax.wasserstein.directions import directions_at, slices_of
 
 _BLOCK_VALUES, _LANES = 2**21, 2**15
+_ACCELERATOR_VALUES, _ACCELERATOR_LANES = 2**25, 2**31
 
 
 class Sorted(NamedTuple):
@@ -34,6 +36,7 @@ def mean_projection(dim: int) -> float:
     return math.exp(math.lgamma(dim / 2) - math.lgamma((dim + 1) / 2)) / math.sqrt(math.pi)
 
 
+@per_platform
 def mean_over_slices(
     measure: Callable[[Sorted], Any],
     key: jax.Array,
@@ -50,7 +53,8 @@ def mean_over_slices(
         strata: Each row's stratum. They are sorted one after another, with no gap between them.
     """
     source = private_key(key, Purpose.DIRECTIONS)
-    block = even_share(num, min(_BLOCK_VALUES // max(rows.shape), _LANES // lanes))
+    most = sized(_BLOCK_VALUES, _ACCELERATOR_VALUES) // max(rows.shape)
+    block = even_share(num, min(most, sized(_LANES, _ACCELERATOR_LANES // len(rows)) // lanes))
 
     def of_block(numbers: jax.Array) -> Array:
         slices = slices_of(rows, directions_at(source, numbers, rows.shape[1]))

@@ -15,6 +15,7 @@ from jax.typing import ArrayLike
 from swjax.core.compilation import compiled
 from swjax.core.powers import ratio
 from swjax.core.randomness import random_words
+from swjax.core.sorting import sort_values
 from swjax.core.xp import matmul, total_by
 from swjax.effects.resampling import centred
 
@@ -76,7 +77,7 @@ def stretch(terms: jax.Array, count: ArrayLike) -> jax.Array:
     In a Pareto tail this is a constant, which Hill's estimate of the index gives. The largest term
     has no say in it, so an outlier does not set it. The terms lie along the last axis.
     """
-    top = jax.lax.top_k(terms, min(_LONGEST_TAIL, terms.shape[-1]))[0]
+    top = sort_values(terms)[..., : -_LONGEST_TAIL - 1 : -1]
     rest, rank = top[..., 1:], jnp.arange(top.shape[-1] - 1)
     wanted = rank < jnp.sqrt(count) - 2
     counted = (rest > 0) & wanted

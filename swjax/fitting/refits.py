@@ -95,7 +95,7 @@ def fit_interval(
 
     def refit(starts: Tree, turn: int, count: int) -> Tree:
         compute = bind(_refit, key, starts, rows, np.int32(turn), descent=descent)
-        return map_batches(compute, count, batch, "resample")
+        return map_batches(compute, count, lambda: batch, "resample")
 
     refits = refit(jax.tree.map(lambda leaf: xp.repeat(leaf[None], num, axis=0), estimate), 0, num)
     further = refit(refits, 1, min(num, _CONTINUED + -_CONTINUED % batch))
@@ -106,7 +106,7 @@ def fit_interval(
         valid &= converged
 
     invert = bind(_invert, key, estimate, descent=descent, count=len(rows))
-    sources = map_batches(invert, num, batch, "resample")
+    sources = map_batches(invert, num, lambda: batch, "resample")
     for leaf in jax.tree.leaves(sources):
         valid &= _require_finite(leaf)
 

@@ -149,13 +149,16 @@ _where_passing_gradient.defjvp(lambda at, by: (_where_passing_gradient(*at), by[
 
 @staged()
 def _exact_offset(rows: Array) -> Array:
-    """Each column's value nearest zero, if all are within twice that, and otherwise zero.
+    fixed = xp.stop_gradient(rows)
+    return offset_between(fixed.min(axis=0), fixed.max(axis=0))
+
+
+def offset_between(low: Array, high: Array) -> Array:
+    """Each column's value nearest zero, if its extremes are within twice that, and otherwise zero.
 
     Such a subtraction rounds nothing. In the other columns the values are at most twice their
     range, so centring would gain no digits, and it could cost the small values theirs.
     """
-    fixed = xp.stop_gradient(rows)
-    low, high = fixed.min(axis=0), fixed.max(axis=0)
     return xp.where(
         (low > 0) & (high / 2 <= low), low, xp.where((high < 0) & (low / 2 >= high), high, 0)
     )

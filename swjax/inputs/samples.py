@@ -186,7 +186,7 @@ def join_samples(parts: Sequence[Sample]) -> Sample:
     if len(parts) == 1:
         return parts[0]
     if is_traced([part.high for part in parts]):
-        parts = [_narrow(part) if isinstance(part.high, np.ndarray) else part for part in parts]
+        parts = [narrowed(part) if isinstance(part.high, np.ndarray) else part for part in parts]
     high = xp.concatenate([part.high for part in parts], axis=1)
     low = 0.0
     if any(np.ndim(part.low) for part in parts):
@@ -195,7 +195,7 @@ def join_samples(parts: Sequence[Sample]) -> Sample:
     return Sample(high, low, np.concatenate([part.eps for part in parts]), names)
 
 
-def _narrow(part: Sample) -> Sample:
+def narrowed(part: Sample) -> Sample:
     """Concrete columns in the type of the traced ones beside them."""
     with np.errstate(over="ignore", invalid="ignore"):
         high = part.high.astype(default_float())

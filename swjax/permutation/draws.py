@@ -5,7 +5,6 @@ with the share of its stratum's remaining units that x still needs (Knuth's sele
 """
 
 from collections.abc import Callable
-from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -13,11 +12,15 @@ import numpy as np
 
 from swjax.core.compilation import compiled
 from swjax.core.edge import public
-from swjax.core.labels import WORD, Labels, num_words
-from swjax.core.numerics import Array, Tree, multiply_divmod
+from swjax.core.labels import WORD, Labels, count_ones, num_words
+from swjax.core.numerics import Array, Tree, even_share, multiply_divmod, pad_to_multiple
+from swjax.core.platforms import per_platform, runs_on_cpu
 from swjax.core.randomness import Purpose, private_key, random_below, random_words
+from swjax.core.xp import gather, sort_with_order, unsort
 from swjax.inputs import check_count, check_key, check_size
 from swjax.permutation.layout import Layout, lay_out
+
+_FEW_WORDS, _WINDOW_DRAWS = 64, 2**26
 
 
 @public
@@ -52,27 +55,76 @@ def _random_labels(key: jax.Array, num: int, n: int, m: int) -> jax.Array:
     return labels.in_x()[: n + m].T
 
 
+@per_platform
 def draw_splits(key: jax.Array, layout: Layout, numbers: jax.Array) -> jax.Array:
-    """(words, splits) uniform splits, from a private key."""
+    """(words, splits) uniform splits, from a private key.
 
-    def one_word(unroll: bool, needed: jax.Array, units: tuple) -> tuple[jax.Array, jax.Array]:
+    A CPU takes a word of units at a time. An accelerator takes a window of very many.
+    """
+    words, on_cpu = len(layout.quota) // WORD, runs_on_cpu()
+    in_turn = on_cpu or words <= _FEW_WORDS
+    width = 1 if in_turn else even_share(words, _WINDOW_DRAWS // (WORD * len(numbers)))
+
+    def one_window(needed: jax.Array, units: tuple) -> tuple[jax.Array, jax.Array]:
         index, remaining, quota = units
-        draws = random_below(key, numbers[None], index[:, None], remaining[:, None])
+        draws = random_below(key, numbers, index, remaining)
         # A draw of 0 gives x the first units of each stratum, which is the observed split.
         draws = jnp.where(numbers == 0, 0, draws)
-        return _fill_word(
-            lambda j, needed, _: (draws[j] < needed, None), quota, needed, None, unroll
-        )[::2]
+        draws = draws if on_cpu else jax.lax.optimization_barrier(draws)
 
-    def all_words(unroll: bool) -> jax.Array:
-        index = jnp.arange(len(layout.quota), dtype=np.int32)
-        units = tuple(a.reshape(-1, WORD) for a in (index, layout.remaining, layout.quota))
-        return jax.lax.scan(partial(one_word, unroll), jnp.zeros_like(numbers), units)[1]
+        def fill(needed: jax.Array) -> tuple[jax.Array, jax.Array]:
+            def choose(j: jax.Array, needed: jax.Array, _: None) -> tuple[jax.Array, None]:
+                return draws[j] < needed, None
 
-    # A loop compiles faster, but on an accelerator each of its steps is a launch.
-    return jax.lax.platform_dependent(
-        cpu=partial(all_words, False), default=partial(all_words, True)
+            # A loop compiles faster, but on an accelerator each of its steps is a launch.
+            left, _, word = _fill_word(choose, quota, needed, None, unroll=not on_cpu)
+            counted = needed + quota.sum(axis=0, dtype=np.int32) - count_ones(word)
+            return left if on_cpu else counted, word
+
+        return fill(needed) if width == 1 else _fill_window(fill, needed, remaining)
+
+    index = jnp.arange(len(layout.quota), dtype=np.int32)
+    units = tuple(
+        pad_to_multiple(a, width * WORD, 0).reshape(-1, width, WORD, 1).swapaxes(1, 2)
+        for a in (index, layout.remaining, layout.quota)
     )
+
+    def next_window(window: jax.Array, state: tuple) -> tuple[jax.Array, jax.Array]:
+        needed, word = one_window(state[0], tuple(array[window] for array in units))
+        return needed, state[1].at[window].set(word)
+
+    # A CPU skips the padding. An accelerator would have to ask the host at every turn.
+    count = num_words(jnp.sum(layout.remaining > 0, dtype=np.int32)) if on_cpu else len(units[0])
+    empty = jnp.zeros((len(units[0]), width, len(numbers)), np.uint32)
+    found = jax.lax.fori_loop(0, count, next_window, (jnp.zeros_like(numbers)[None], empty))[1]
+    return found.reshape(-1, len(numbers))[:words]
+
+
+def _fill_window(
+    fill: Callable, needed: jax.Array, remaining: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    """Fill all of a window's words at once, from guesses of what x needs at the start of each.
+
+    The words then give better guesses, until none changes, which makes them the words of a pass
+    in turn. A wrong guess changes few of a word's labels, so that takes about twenty rounds.
+    """
+    # A stratum ends with nothing needed, so the words before its end have no say after it.
+    ends = (remaining <= 1).any(axis=0)
+    since = jax.lax.cummax(jnp.where(ends[:, 0], jnp.arange(len(ends), dtype=np.int32), 0))
+    most = jnp.roll(remaining[-1] - 1, 1, axis=0).at[0].set(remaining[0, 0]).clip(0)
+
+    def improve(state: tuple) -> tuple:
+        guess = state[0]
+        after, words = fill(guess)
+        steps = (after - jnp.where(ends, 0, guess)).at[:1].set(after[:1])
+        running = jnp.cumsum(steps, axis=0)
+        after = running - gather(running - steps, since)
+        better = jnp.concatenate([needed, after[:-1]]).clip(0, most)
+        return better, (better != guess).any(), after[-1:], words
+
+    guess = jnp.minimum(needed, most)
+    start = guess, np.True_, needed, jnp.zeros_like(guess, np.uint32)
+    return jax.lax.while_loop(lambda state: state[1], improve, start)[2:]
 
 
 def enumerate_splits(
@@ -104,18 +156,46 @@ def enumerate_splits(
     return jax.lax.fori_loop(0, jnp.where(wanted, len(quota), 0), one_word, start)[2]
 
 
+@per_platform
 def shuffle_groups(key: jax.Array, layout: Layout, groups: jax.Array, numbers: Array) -> jax.Array:
     """(units, splits) the units' groups, shuffled within strata by Fisher and Yates's method."""
-    splits = jnp.arange(len(numbers))
+    splits, groups = jnp.arange(len(numbers)), jnp.asarray(groups, np.int8)
+
+    def partner(unit: jax.Array, numbers: Array) -> jax.Array:
+        return unit + random_below(key, numbers, unit, layout.remaining[unit]) * (numbers != 0)
 
     def swap(unit: jax.Array, shuffled: jax.Array) -> jax.Array:
-        other = unit + random_below(key, numbers, unit, layout.remaining[unit]) * (numbers != 0)
+        other = partner(unit, numbers)
         drawn = shuffled[other, splits]
         shuffled = shuffled.at[other, splits].set(shuffled[unit], unique_indices=True)
         return shuffled.at[unit].set(drawn)
 
-    start = jnp.broadcast_to(groups.astype(np.int8)[:, None], (len(groups), len(numbers)))
+    if not runs_on_cpu():
+        partners = partner(jnp.arange(len(groups), dtype=np.int32), numbers[:, None])
+        return groups[jax.vmap(_after_swaps)(partners)].T
+    start = jnp.broadcast_to(groups[:, None], (len(groups), len(numbers)))
     return jax.lax.fori_loop(0, jnp.sum(layout.remaining > 0, dtype=np.int32), swap, start)
+
+
+def _after_swaps(partners: jax.Array) -> jax.Array:
+    """The unit that ends at each place, if each in turn is swapped with its later partner.
+
+    A place ends with what its partner held. That is the partner's own unit, unless an earlier swap
+    left another there, which in turn is traced back along a short chain (Shun et al. 2015).
+    """
+    place = jnp.arange(len(partners), dtype=np.int32)
+    ordered, order = sort_with_order(partners)
+    earlier = jnp.where(jnp.diff(ordered, prepend=-1) == 0, jnp.roll(order, 1), -1)
+    earlier = unsort(earlier[None], order[None])[0]
+    latest = jnp.full_like(place, -1).at[partners].max(jnp.where(partners > place, place, -1))
+
+    def jump(state: tuple) -> tuple:
+        further = gather(state[0], state[0])
+        return further, (further != state[0]).any()
+
+    start = jnp.where(latest < 0, place, latest), np.True_
+    origin = jax.lax.while_loop(lambda state: state[1], jump, start)[0]
+    return jnp.where(earlier < 0, partners, origin[earlier])
 
 
 @compiled()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -21,6 +22,7 @@ from swjax.core.driver import (
 )
 from swjax.core.edge import as_result, on_host, require, working_in
 from swjax.core.numerics import Array, Index, Tree, default_float, even_share
+from swjax.core.platforms import sized
 from swjax.core.sharding import replicate
 from swjax.core.xp import gather
 from swjax.permutation.decision import Limits, Tally, TwoSampleResult, decide, rank, reaches
@@ -107,12 +109,12 @@ def run(
     most = int(plan.num_splits) if plan.scheme.enumerated else plan.num_permutations + 1
     with working_in(dtype), entered(mesh):
         prepared = prepare(plan, statistic, rows, settings, resampler, mesh)
-        size = _batch_size(plan, statistic, prepared, batch_for or most)
+        size = partial(_batch_size, plan, statistic, prepared, batch_for or most)
         stops = plan.stop_after and not plan.scheme.enumerated and not batch_for
         step = bind(_step, prepared.state, prepared.resampler, plan.limits, statistic=statistic)
         (observed, tally), (values, by_split) = scan_batches(
             step, most, size, "split",
-            first_size=min(size, _STOPPING_BATCH) if stops else None, is_finished=_has_stopped,
+            first_size=_STOPPING_BATCH if stops else None, is_finished=_has_stopped,
         )  # fmt: skip
 
     found = observed._replace(values=values, by_split=by_split)
@@ -177,7 +179,7 @@ def _batch_size(plan: Plan, statistic: Statistic, prepared: Prepared, total: int
         total = max(32, 2 ** (total - 1).bit_length())
     size, summed = even_share(total, LARGEST_BATCH), isinstance(statistic, SummedStatistic)
     # The driver pauses a sum by itself, so only very many rows make one worth measuring.
-    if not summed or 4 * size * len(prepared.order) > BATCH_BYTES:
+    if not summed or 4 * size * len(prepared.order) > sized(*BATCH_BYTES):
         evaluate = bind(_evaluate, prepared.state, prepared.resampler, statistic=statistic)
         size = size_batches(evaluate, total, in_time=not summed)
     return size + -size % 8 if size > 8 else size

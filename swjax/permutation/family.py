@@ -12,14 +12,17 @@ from swjax.core.compilation import bind, compiled
 from swjax.core.driver import scan_batches
 from swjax.core.labels import Labels
 from swjax.core.numerics import Array, Tree, default_float
-from swjax.core.xp import share
+from swjax.core.platforms import per_platform, runs_on_cpu, sized
+from swjax.core.xp import matmul, share
 from swjax.permutation.decision import Limits, Tally, reaches
 from swjax.permutation.engine import prepare, with_pilot
 from swjax.permutation.plan import Plan
 from swjax.permutation.splits import OfLayout
 from swjax.permutation.statistic import Evaluation, Statistic
 
-_BATCH_VALUES, _LARGEST_BATCH, _BLOCK_VALUES, _WIDEST_BLOCK = 2**23, 2048, 2**20, 16
+# Each is for a CPU and for an accelerator.
+_BATCH_VALUES, _LARGEST_BATCH = (2**23, 2**27), (2048, 2**14)
+_BLOCK_VALUES, _WIDEST_BLOCK = (2**20, 2**23), (16, 256)
 _TIE = 1e-4
 
 State = TypeVar("State")
@@ -50,7 +53,10 @@ def run_family(plan: Plan, family: Family, rows: Array, owners: np.ndarray) -> t
     """
     state, splits, *_ = prepare(plan, family, rows)
     step = bind(_step, state, splits, owners, plan.limits, family=family, count=int(owners[-1]) + 1)
-    size = int(np.clip(_BATCH_VALUES // plan.capacity, 8, _LARGEST_BATCH))
+
+    def size() -> int:
+        return int(np.clip(sized(*_BATCH_VALUES) // plan.capacity, 8, sized(*_LARGEST_BATCH)))
+
     most = int(plan.num_splits) if plan.scheme.enumerated else plan.num_permutations + 1
     (observed, tally), _ = scan_batches(step, most, size, "split", is_finished=_have_stopped)
     return observed, share(*tally.fraction(), default_float())
@@ -67,6 +73,7 @@ def _step(*arguments: Tree, family: Family, count: int) -> tuple[_Progress, None
 
 
 @compiled("family")
+@per_platform
 def _advance(
     state: Tree,
     splits: OfLayout,
@@ -78,7 +85,8 @@ def _advance(
 ) -> _Progress:
     """One batch, for blocks of the columns whose hypotheses have not stopped."""
     labels, alive = splits.draw(with_pilot(numbers, family)), ~progress.tally.stopped[owners]
-    width = int(np.clip(_BLOCK_VALUES // len(labels.mask), 1, min(_WIDEST_BLOCK, len(owners))))
+    widest = min(sized(*_WIDEST_BLOCK), len(owners))
+    width = int(np.clip(sized(*_BLOCK_VALUES) // len(labels.mask), 1, widest))
     is_last = jnp.diff(owners, append=-1) != 0
     columns = jnp.nonzero(alive, size=len(alive) + -len(alive) % width, fill_value=-1)[0]
 
@@ -106,4 +114,8 @@ def _running_sums(terms: jax.Array, ends: jax.Array, carried: jax.Array) -> jax.
     def add(before: jax.Array, column: tuple[jax.Array, jax.Array]) -> tuple[Array, jax.Array]:
         return jnp.where(column[1], 0, before + column[0]), before + column[0]
 
-    return jax.lax.scan(add, carried, (terms, ends))[1]
+    if runs_on_cpu():
+        return jax.lax.scan(add, carried, (terms, ends))[1]
+    owner = jnp.cumsum(ends) - ends
+    together = jnp.tril(owner[:, None] == owner).astype(terms.dtype)
+    return matmul(together, terms) + (owner == 0)[:, None] * carried

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.core.labels import Labels, pack
+from swjax.core.labels import WORD, Labels, count_ones, pack
 from swjax.core.numerics import Array, Index, Tree
 from swjax.core.randomness import Purpose, private_key
 from swjax.core.xp import total_by
@@ -102,6 +102,17 @@ class GroupShuffles(OfLayout):
 
 def _with_sizes(words: jax.Array, layout: Layout, numbers: jax.Array, n: Array | None) -> Labels:
     """Labels with ``n`` rows in x, or if that is None with as many as each split has."""
-    labels = Labels(words, layout.unit, layout.mask, numbers, numbers, numbers)
-    n = labels.in_x().sum(axis=0, dtype=np.int32) if n is None else n
-    return labels._replace(n=n, m=layout.mask.sum(dtype=np.int32) - n)
+    n = _count_rows(words, layout) if n is None else n
+    return Labels(words, layout.unit, layout.mask, n, layout.mask.sum(dtype=np.int32) - n, numbers)
+
+
+def _count_rows(words: jax.Array, layout: Layout) -> jax.Array:
+    """The rows in x under each split, from one binary digit of the units' sizes at a time."""
+    sizes = total_by(layout.unit, jnp.asarray(layout.mask, np.int32))
+
+    def add_digit(digit: jax.Array, total: jax.Array) -> jax.Array:
+        has_digit = pack((sizes[:, None] >> digit) & 1)
+        return total + (count_ones(words & has_digit).sum(axis=0, dtype=np.int32) << digit)
+
+    start = jnp.zeros(words.shape[1], np.int32)
+    return jax.lax.fori_loop(np.int32(0), WORD - jax.lax.clz(sizes.max()), add_digit, start)

@@ -12,11 +12,12 @@ from jax.sharding import Mesh
 
 from swjax.core import xp
 from swjax.core.compilation import bind, compiled
-from swjax.core.devices import Devices, entered, map_over_devices, runs_on_cpu
+from swjax.core.devices import Devices, entered, map_over_devices
 from swjax.core.driver import map_batches
 from swjax.core.edge import require
 from swjax.core.footprint import Footprint, footprint
 from swjax.core.numerics import Array, default_float
+from swjax.core.platforms import runs_on_cpu
 from swjax.core.programs import fingerprint
 from swjax.core.randomness import Purpose, private_key
 from swjax.core.sharding import replicate
@@ -59,7 +60,7 @@ def run_trials(
     size = devices * _size_batch(trial.n, needs, mesh, batch_size, -(-count // devices))
     ends = np.array([numbers[0], numbers[-1]], np.int32)
     compute = bind(_run_and_mend, replicate(mesh, key), key, ends, trial=trial, mesh=mesh)
-    return map_batches(compute, count, size, "trial", f"n={trial.n}")
+    return map_batches(compute, count, lambda: size, "trial", f"n={trial.n}")
 
 
 def run_trials_eagerly(key: jax.Array, trial: Trial, numbers: range) -> Outcomes:
@@ -76,7 +77,7 @@ def run_trials_eagerly(key: jax.Array, trial: Trial, numbers: range) -> Outcomes
     def run(batch: np.ndarray) -> Outcomes:
         return jax.tree.map(np.atleast_1d, _run_eagerly(key, numbers[batch[0]], trial))
 
-    return map_batches(bind(run), len(numbers), 1, "trial", f"n={trial.n}")
+    return map_batches(bind(run), len(numbers), lambda: 1, "trial", f"n={trial.n}")
 
 
 class _TracedSampleError(ValueError):

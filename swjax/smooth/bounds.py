@@ -16,7 +16,8 @@ from jax.typing import ArrayLike
 from swjax.core import xp
 from swjax.core.compilation import compiled
 from swjax.core.edge import as_result, on_host, public, short_repr, working_in
-from swjax.core.numerics import Array, default_float
+from swjax.core.numerics import Array, default_float, map_in_batches
+from swjax.core.platforms import per_platform, sized
 from swjax.core.powers import norm
 from swjax.core.randomness import Purpose, private_key
 from swjax.core.xp import matmul
@@ -32,6 +33,7 @@ from swjax.wasserstein.directions import slices_of
 _RISK = 1e-6  # the chance that sampling puts a bound on the wrong side
 _WORK = 2**30  # about how many coordinates each sampled bound compares
 _ASCENT_STEPS = 12
+_BATCH_VALUES = 0, 2**27  # A CPU is fastest with one point at a time.
 
 
 class SmoothBounds(NamedTuple):
@@ -78,6 +80,7 @@ def smooth_w1_bounds(key: jax.Array, x: Data, y: Data, sigma: ArrayLike) -> Smoo
 
 
 @compiled()
+@per_platform
 def _bounds(key: jax.Array, x: Cloud, y: Cloud, blocks: list[Blocks]) -> jax.Array:
     x, y = jax.lax.stop_gradient((x, y))
     lower_key, upper_key = jax.random.split(private_key(key, Purpose.NOISE))
@@ -135,14 +138,16 @@ def _potential_bound(key: jax.Array, x: Cloud, y: Cloud) -> jax.Array:
     points, sigma = jnp.concatenate([x.rows, y.rows]), x.sigma
     num_draws = max(1, min(2**17, _WORK // (few_x.size + few_y.size)) // len(points))
 
+    batch = sized(*_BATCH_VALUES) // (few_x.size + few_y.size)
+
     def difference(index: jax.Array) -> jax.Array:
         noise = jax.random.normal(jax.random.fold_in(key, index), points.shape, points.dtype)
-        values = jax.lax.map(potential, points + sigma * noise)
+        values = map_in_batches(potential, points + sigma * noise, batch)
         return x.mean(values[: len(x.rows)]) - y.mean(values[len(x.rows) :])
 
     # The mean is a Lipschitz function of Gaussian noise, so it has sub-Gaussian tails.
     deviation = sigma * jnp.sqrt((1 / x.size + 1 / y.size) / num_draws)
-    mean = jax.lax.map(difference, jnp.arange(num_draws)).mean()
+    mean = map_in_batches(difference, jnp.arange(num_draws), batch // len(points)).mean()
     rounding = 4 * jnp.finfo(mean.dtype).eps * (jnp.abs(f).max() + jnp.abs(g).max())
     return mean - deviation * math.sqrt(2 * math.log(1 / _RISK)) - rounding
 
@@ -182,8 +187,8 @@ def _flow_bound(
         return jnp.linalg.norm(matmul(shares, headings))
 
     num_draws = min(max(_WORK // (len(moves) * (x.shape[1] + 32)) // 64, 8), 256) * 64
-    batch = 16 if moves.size < 2**20 else None
-    shares = jax.lax.map(share_left, jax.random.split(key, num_draws), batch_size=batch)
+    batch = sized(16 if moves.size < 2**20 else 1, _BATCH_VALUES[1] // moves.size)
+    shares = map_in_batches(share_left, jax.random.split(key, num_draws), batch)
     # The empirical Bernstein inequality for values in [0, 1] (Maurer and Pontil, 2009).
     level = math.log(2 / _RISK)
     slack = jnp.sqrt(2 * shares.var(ddof=1) * level / num_draws) + 7 / 3 * level / (num_draws - 1)

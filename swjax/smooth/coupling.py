@@ -11,10 +11,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax.nn import logsumexp
 
-from swjax.core.numerics import Array
+from swjax.core.numerics import Array, map_in_batches
+from swjax.core.platforms import sized
 
 BLOCK = 512
 """The most rows of each sample in one transport problem."""
+_BLOCKS_AT_ONCE = 256  # on an accelerator
 
 
 class Moves(NamedTuple):
@@ -65,7 +67,8 @@ def couple(x: jax.Array, y: jax.Array, x_blocks: Blocks, y_blocks: Blocks) -> Mo
         source, target, mass = _fill(cost - f[:, None] - g[None], a, b)
         return Moves(rows[source], columns[target], mass / len(x_blocks.rows))
 
-    return jax.tree.map(jnp.ravel, jax.lax.map(within, (x_blocks, y_blocks)))
+    moves = map_in_batches(within, (x_blocks, y_blocks), sized(1, _BLOCKS_AT_ONCE))
+    return jax.tree.map(jnp.ravel, moves)
 
 
 def split_in_blocks(sizes: Sequence[int], capacities: Sequence[int]) -> list[Blocks]:

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from swjax.core.numerics import Array
+from swjax.core.platforms import per_platform, sized
 from swjax.core.xp import matmul
 from swjax.smooth.estimate import Estimate, Shape, Solver
 from swjax.smooth.flow import Flow, cosine_scale, inverse_laplacian, least_flow
@@ -18,6 +19,7 @@ WIDEST_CELL = 1.5
 """In units of σ. Wider cells could miss a difference, and the signs of error with it."""
 
 _CHUNK = 256  # rows whose modes are held at once
+_MOST_CHUNKS, _CHUNK_VALUES = 32, 2**24  # on an accelerator
 _MOST_BATCHED_CELLS = 4096
 
 
@@ -31,6 +33,16 @@ def cell_widths(spans: Array, shape: Sequence[int]) -> Array:
     margin_times_width = 3.0 if len(shape) <= 3 else 2.4
     balanced = (spans + (spans**2 + 8 * margin_times_width * sizes) ** 0.5) / (2 * sizes)
     return balanced.clip(max=(spans + 2 * 4.5) / sizes)  # nothing is left beyond 4.5 σ
+
+
+def chunk_values(size: int, shape: Sequence[int]) -> int:
+    """How many values of modes a solve holds at once, for so many rows."""
+    return _chunk_rows(size, shape) * math.prod(shape[len(shape) // 2 :]) * (len(shape) > 1)
+
+
+def _chunk_rows(size: int, shape: Sequence[int]) -> int:
+    most = min(-(-size // _MOST_CHUNKS), _CHUNK_VALUES // math.prod(shape[len(shape) // 2 :]))
+    return min(size, sized(_CHUNK, max(_CHUNK, most)))
 
 
 def grid_solver(points: jax.Array, sigma: jax.Array, shape: Shape, gap: float) -> Solver:
@@ -74,6 +86,7 @@ def grid_solver(points: jax.Array, sigma: jax.Array, shape: Shape, gap: float) -
     return Solver(partial(norm, guarded), partial(norm, together), fits)
 
 
+@per_platform
 def _spectrum(
     points: jax.Array,
     weights: jax.Array,
@@ -103,13 +116,13 @@ def _spectrum(
         return changes + left_origin.T * matmul(weights[None], right)
 
     # Every chunk takes rows from both samples, so the running sum stays as small as the result.
-    num_chunks = -(-len(points) // _CHUNK)
+    shape = [len(omega) for omega in frequencies]
+    num_chunks = -(-len(points) // _chunk_rows(len(points), shape))
     extra = -len(points) % num_chunks
     chunks = (
         jnp.pad(points, ((0, extra), (0, 0))).reshape(-1, num_chunks, dim).swapaxes(0, 1),
         jnp.pad(weights, (0, extra)).reshape(-1, num_chunks).T,
     )
-    shape = [len(omega) for omega in frequencies]
     return jax.lax.scan(
         lambda total, chunk: (total + of_chunk(*chunk).reshape(shape), None),
         jnp.zeros(shape, points.dtype),

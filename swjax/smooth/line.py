@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.polynomial.hermite_e import hermeval
 
+from swjax.core.platforms import per_platform, runs_on_cpu
 from swjax.core.xp import matmul
 from swjax.smooth.estimate import Estimate, Solver
 
@@ -62,12 +63,7 @@ def line_solver(values: jax.Array, sigma: jax.Array, num_cells: int) -> Solver:
         merged = jnp.where(ends_tie, running[1:] - running[tie_start], 0)
         terms = merged[:, None] * fixed_powers + weights[:, None] * (powers - fixed_powers)
         mass_so_far = jnp.pad(running[points_so_far], (_REACH + 1, 0))
-        # A scatter is fastest on a CPU, but a GPU would add its floats in no fixed order.
-        sums = jax.lax.platform_dependent(
-            terms,
-            cpu=lambda terms: jax.ops.segment_sum(terms, cell, num_cells),
-            default=lambda terms: _sums_by_scan(terms, cell, points_so_far),
-        )
+        sums = _sums_by_cell(terms, cell, points_so_far)
         moments = jnp.column_stack([jnp.diff(mass_so_far[_REACH:]), sums])
         padded = jnp.pad(moments, ((_REACH, _REACH), (0, 0)))
         windows = jnp.hstack([padded[k : k + num_cells] for k in range(2 * _REACH + 1)])
@@ -81,8 +77,11 @@ def line_solver(values: jax.Array, sigma: jax.Array, num_cells: int) -> Solver:
     return Solver(norm, norm, cell[-1] + _REACH < num_cells)
 
 
-def _sums_by_scan(terms: jax.Array, cell: jax.Array, points_so_far: jax.Array) -> jax.Array:
+@per_platform
+def _sums_by_cell(terms: jax.Array, cell: jax.Array, points_so_far: jax.Array) -> jax.Array:
     """Each cell's sum of (N, k) terms. A running sum would lose small cells beside large ones."""
+    if runs_on_cpu():  # A scatter is fastest, but a GPU would add its floats in no fixed order.
+        return jax.ops.segment_sum(terms, cell, len(points_so_far))
     reach = 1
     while reach < len(terms):
         same_cell = (cell[reach:] == cell[:-reach])[:, None]

@@ -1,5 +1,6 @@
 """The norms of resamples that each sample draws from its own rows."""
 
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import jax
@@ -110,7 +111,7 @@ def sorted_norms_and_gaps(resampler: OwnRows, cloud: Cloud, num: int, shape: Sha
 
 
 def _for_each(compute: Bound[Output], num: int) -> Output:
-    return map_batches(compute, num, size_batches(compute, num), "resample")
+    return map_batches(compute, num, partial(size_batches, compute, num), "resample")
 
 
 @compiled("shape")

@@ -8,17 +8,18 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from swjax.core.numerics import Array, Tree
+from swjax.core.numerics import Array, Tree, map_in_batches
+from swjax.core.platforms import per_platform, runs_on_cpu
 from swjax.smooth.cloud import Cloud
 from swjax.smooth.estimate import TOLERANCE, Estimate, Shape, Solver
 from swjax.smooth.frame import find_frames, spans
-from swjax.smooth.grid import cell_widths, grid_solver
+from swjax.smooth.grid import cell_widths, chunk_values, grid_solver
 from swjax.smooth.line import line_solver
 
 RESAMPLE_SLACK = 2
 """Resamples only feed a quantile, so they may have this many times a distance's error."""
 
-_BATCH_VALUES = 2**25
+_BATCH_VALUES = 2**28
 
 
 def lay_out(cloud: Cloud, shape: Shape, slack: float = 1) -> Solver:
@@ -48,6 +49,7 @@ def is_accurate(estimate: Estimate, shape: Shape, slack: float = 1) -> Array:
     return estimate.error.sum() <= slack * TOLERANCE[len(shape)] * estimate.value.sum()
 
 
+@per_platform
 def solve_each(
     cloud: Cloud, shape: Shape, weigh: Callable[[Any], tuple[jax.Array, jax.Array]], items: Tree
 ) -> Estimate:
@@ -62,16 +64,14 @@ def solve_each(
         weights, total = weigh(item)
         return Estimate(*(jnp.where(solver.fits, part / total, jnp.nan) for part in norm(weights)))
 
-    def in_turn(items: Tree) -> Estimate:
-        return jax.lax.map(partial(solve, solver.norm), items)
-
-    def in_batches(items: Tree) -> Estimate:
-        return jax.lax.map(partial(solve, solver.norm_in_batch), items, batch_size=batch)
-
-    held = 32 * len(cloud.rows) + (200 if len(shape) == 1 else 32) * math.prod(shape)
-    batch = min(_BATCH_VALUES // held, len(jax.tree.leaves(items)[0]))
-    if batch < 2:
-        return in_turn(items)
     # A batch runs until its slowest solve ends, and outgrows a CPU's cache. But an accelerator
     # waits for the host at every step, so there the fewest steps win.
-    return jax.lax.platform_dependent(items, cpu=in_turn, default=in_batches)
+    per_row, per_cell = (32, 200) if len(shape) == 1 else (8, 32)
+    held = (
+        per_row * len(cloud.rows)
+        + per_cell * math.prod(shape)
+        + chunk_values(len(cloud.rows), shape)
+    )
+    if runs_on_cpu() or (batch := _BATCH_VALUES // held) < 2:
+        return jax.lax.map(partial(solve, solver.norm), items)
+    return map_in_batches(partial(solve, solver.norm_in_batch), items, batch)

@@ -13,11 +13,11 @@ from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 from jax.typing import ArrayLike, DTypeLike
 
 from swjax.core import xp
-from swjax.core.devices import unbatched_on_cpu
 from swjax.core.edge import as_result, public, require, working_in
 from swjax.core.footprint import footprint
 from swjax.core.labels import Labels
 from swjax.core.numerics import Tree, default_float
+from swjax.core.platforms import unbatched_on_cpu
 from swjax.core.programs import fingerprint
 from swjax.core.sharding import as_recorded
 from swjax.inputs import Data, check_function

@@ -5,6 +5,7 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 
 from swjax.core.edge import public
@@ -18,11 +19,12 @@ from swjax.permutation.design import Design
 from swjax.permutation.engine import run_test
 from swjax.permutation.plan import plan_test
 from swjax.permutation.statistic import Evaluation, Shuffled, Statistic
-from swjax.two_sample.pairwise import ADVICE, squared_distances
+from swjax.two_sample.pairwise import ADVICE, each_pair_once, squared_distances_among
 
 MAX_ROWS = 10_000
 # Rows are under 1 in size. Raised by this, their squares use the whole range of float32.
 _HEADROOM = 2.0**48
+_BANDS, _FEWEST_IN_BANDS = 4, 640
 
 
 @public
@@ -79,25 +81,33 @@ class SquaredMMD(Statistic):
     kernel: str
     degree = 2.0
 
-    def init(self, key: jax.Array, pooled: Shuffled, bandwidth: Array) -> tuple[jax.Array, ...]:
+    def init(self, key: jax.Array, pooled: Shuffled, bandwidth: Array) -> tuple[list, jax.Array]:
         rows, both = pooled.rows * _HEADROOM, pooled.mask[:, None] & pooled.mask
-        distances = jnp.where(both, jnp.sqrt(squared_distances(rows, rows)), 0)
-        width = median_of_positive(distances) if bandwidth is None else bandwidth * _HEADROOM
+        distances = jnp.where(both, jnp.sqrt(squared_distances_among(rows, pooled.mask)), 0)
+        if bandwidth is None:
+            width = median_of_positive(each_pair_once(distances))
+        else:
+            width = bandwidth * _HEADROOM
         scaled = distances / jnp.maximum(width, jnp.finfo(rows.dtype).tiny)
         # Less 1, so that a wide kernel keeps its digits.
         gram = jnp.expm1(-(scaled**2) / 2 if self.kernel == "gaussian" else -scaled)
         # The weights sum to zero, so centring changes no statistic; it keeps partial sums small.
         count = pooled.mask.sum().astype(rows.dtype)
-        means = gram.sum(axis=0) / count
+        means = gram.sum(axis=1) / count
         gram = jnp.where(both, gram - means - means[:, None] + means.sum() / count, 0)
-        return gram, jnp.abs(gram).sum() / count**2
+        # The matrix is symmetric, so a band of rows counts what lies beyond its own block twice.
+        step = len(gram) // (_BANDS if len(gram) >= _FEWEST_IN_BANDS else 1)
+        bands = [gram[start : start + step, start:] for start in range(0, len(gram), step)]
+        twice = 1 + (np.arange(len(gram)) >= step).astype(gram.dtype)
+        return [band * twice[: band.shape[1]] for band in bands], jnp.abs(gram).sum() / count**2
 
-    def evaluate(self, state: tuple[jax.Array, ...], labels: Labels) -> Evaluation:
-        gram, typical = state
-        signed = jnp.subtract(*labels.weights(gram.dtype))
-        values = jnp.maximum(jnp.sum(signed * matmul(gram, signed), axis=0), 0)
+    def evaluate(self, state: tuple[list, jax.Array], labels: Labels) -> Evaluation:
+        bands, typical = state
+        signed = jnp.subtract(*labels.weights(typical.dtype))
+        products = jnp.concatenate([matmul(band, signed[-band.shape[1] :]) for band in bands])
+        values = jnp.maximum(jnp.sum(signed * products, axis=0), 0)
         sum_error = 8 * typical * (1 / labels.n[0] + 1 / labels.m[0]) ** 0.5
-        return Evaluation(values, jnp.finfo(gram.dtype).eps * (sum_error + 32 * values[0]))
+        return Evaluation(values, jnp.finfo(values.dtype).eps * (sum_error + 32 * values[0]))
 
 
 @dataclass(frozen=True)

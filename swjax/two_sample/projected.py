@@ -9,10 +9,10 @@ import optax
 from jax.typing import ArrayLike
 
 from swjax.core.compilation import compiled
-from swjax.core.devices import unbatched_on_cpu
 from swjax.core.edge import on_host, public, require, working_in
 from swjax.core.labels import Labels
 from swjax.core.numerics import Array
+from swjax.core.platforms import unbatched_on_cpu
 from swjax.core.xp import matmul
 from swjax.inputs import Data, capacity_for, check_count, check_fixed_probability
 from swjax.permutation.decision import TwoSampleResult

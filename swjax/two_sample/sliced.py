@@ -12,7 +12,6 @@ from jax.typing import ArrayLike
 
 from swjax.core import xp
 from swjax.core.devices import Devices, check_mesh, map_over_devices
-from swjax.core.driver import eager_platform
 from swjax.core.edge import on_host, public
 from swjax.core.labels import Labels
 from swjax.core.numerics import Array, Index, Tree, default_float
@@ -25,7 +24,7 @@ from swjax.permutation.engine import run_test
 from swjax.permutation.plan import plan_test
 from swjax.permutation.statistic import Evaluation, Shuffled, SummedStatistic
 from swjax.wasserstein.directions import MOST_DIRECTIONS, Subspace, check_directions
-from swjax.wasserstein.kernel import CPU, Kernel, sliced_norms, slices_in_block
+from swjax.wasserstein.kernel import Kernel, sliced_norms, slices_in_block
 from swjax.wasserstein.statistics import cost_in_user_units
 
 # docs/benchmarks.md has the measurements behind these two.
@@ -86,9 +85,7 @@ def sw_test(
 
     share = -(-most // (1 if devices is None else devices.size))
     varies = directions is None and num_projections is None and most > FEWEST_PROJECTIONS
-    # Where no other platform can be meant, naming it saves tracing the kernel for both.
-    tuning = CPU if eager_platform() == "cpu" else None
-    kernel = Kernel(p, plan.equal_sizes and p != 1, share, tuning, varies)
+    kernel = Kernel(p, plan.equal_sizes and p != 1, share, or_fewer=varies)
     rows, directions = jax.tree.map(
         lambda a: pad_columns(a, len(pool.rows)), (pool.rows, directions)
     )

@@ -8,9 +8,9 @@ import numpy as np
 
 from swjax.core import xp
 from swjax.core.compilation import compiled
-from swjax.core.devices import unbatched_on_cpu
-from swjax.core.edge import nan_unless, public, require
+from swjax.core.edge import as_result, nan_unless, public, require
 from swjax.core.numerics import Array, default_float
+from swjax.core.platforms import unbatched_on_cpu
 from swjax.core.randomness import Purpose, private_key, random_normal
 from swjax.core.xp import matmul
 from swjax.inputs import (
@@ -38,7 +38,8 @@ def uniform_directions(key: jax.Array, num: int, dim: int) -> jax.Array:
         >>> swjax.uniform_directions(jax.random.key(0), 5, 3).shape
         (5, 3)
     """
-    return _uniform(check_key(key), *_check_shape(num, dim))
+    key, (num, dim) = check_key(key), _check_shape(num, dim)
+    return numbered_directions(key, np.arange(num, dtype=np.int32), dim)
 
 
 @public
@@ -70,7 +71,8 @@ def project(x: Data, directions: Data) -> jax.Array:
     require_finite("x", sample)
     directions = check_directions(directions, sample.high.shape[1], sample.names)
     check_size("The projections", len(directions), len(sample.high))
-    return _project((sample.high + sample.low).astype(default_float()), directions)
+    rows = sample.high + sample.low if np.ndim(sample.low) else sample.high
+    return as_result(slices_of(rows.astype(default_float(), copy=False), directions))
 
 
 def check_directions(directions: Data, dim: int, names: tuple | None) -> Array:
@@ -113,9 +115,6 @@ def slices_of(points: jax.Array, directions: jax.Array) -> jax.Array:
     return matmul(directions.astype(points.dtype), points.T)
 
 
-_project = compiled()(slices_of)
-
-
 def _by_name(sample: Sample, names: tuple | None) -> Array:
     rows = sample.high + sample.low
     if names is None or sample.names is None or sample.names == names:
@@ -141,9 +140,10 @@ def _gaussian_rows(key: jax.Array, numbers: jax.Array, dim: int) -> jax.Array:
     return jax.lax.optimization_barrier(columns).T
 
 
-@compiled("num", "dim")
-def _uniform(key: jax.Array, num: int, dim: int) -> jax.Array:
-    return directions_at(private_key(key, Purpose.DIRECTIONS), jnp.arange(num), dim)
+@compiled("dim")
+def numbered_directions(key: jax.Array, numbers: Array, dim: int) -> jax.Array:
+    """These rows of ``uniform_directions``."""
+    return directions_at(private_key(key, Purpose.DIRECTIONS), numbers, dim)
 
 
 @compiled("num", "dim")

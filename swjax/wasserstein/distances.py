@@ -4,7 +4,6 @@ A *cost* is W_p^p, and a *distance* is its p-th root.
 """
 
 import jax
-import numpy as np
 
 from swjax.core.edge import as_result, public
 from swjax.core.numerics import Array
@@ -39,7 +38,7 @@ def wasserstein_1d_cost(
         0.9
     """
     p = check_exponent(p)
-    measures = read_measures({"u": u, "v": v}, (u_weights, v_weights), dtype=np.float64)
+    measures = read_measures({"u": u, "v": v}, (u_weights, v_weights))
     if measures.dim != 1:
         raise ValueError(
             f"u and v must be one-dimensional, but they have {measures.dim} features; "
@@ -70,7 +69,6 @@ def sliced_wasserstein_cost(
     p = check_exponent(p)
     measures = read_measures({"x": x, "y": y}, (x_weights, y_weights))
     directions = check_directions(directions, measures.dim, measures.names)
-    directions = directions.astype(measures.samples[0].dtype)
     return _result(measures, distance_on_slices(measures, directions, len(directions), p), p)
 
 

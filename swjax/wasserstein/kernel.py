@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.core.devices import runs_on_cpu
 from swjax.core.labels import Labels, num_words
 from swjax.core.numerics import Array, Index, even_share, float_bits, pad_to_multiple
+from swjax.core.platforms import per_platform, sized
 from swjax.core.powers import norm
 from swjax.core.xp import sort_with_order
 from swjax.wasserstein.directions import Subspace, directions_at, slices_of
@@ -48,7 +48,7 @@ CPU = Tuning(
     lanes=2**16, words=2**23, elements=2**29, slices=64, segment=2**11, staged=True, serial=True
 )
 ACCELERATOR = Tuning(
-    lanes=2**25, words=2**27, elements=2**34, slices=2**12, segment=2**7, staged=False, serial=False
+    lanes=2**25, words=2**28, elements=2**34, slices=2**12, segment=2**7, staged=False, serial=False
 )
 
 
@@ -112,19 +112,18 @@ def sliced_norms(
         num_blocks = (stop - start + (blocks.slices - 1)) // blocks.slices
         return jax.lax.fori_loop(np.int32(0), num_blocks, add_block, total)
 
-    def tuned(tuning: Tuning) -> Any:
-        function = partial(run, tuning)
-        return jax.custom_batching.sequential_vmap(function) if tuning.serial else function
+    def tuned() -> jax.Array:
+        tuning = kernel.tuning or sized(CPU, ACCELERATOR)
+        function: Any = partial(run, tuning)
+        function = jax.custom_batching.sequential_vmap(function) if tuning.serial else function
+        return function(rows, labels, source, jnp.int32(start), jnp.int32(stop), total)
 
-    arguments = rows, labels, source, jnp.int32(start), jnp.int32(stop), total
-    if kernel.tuning is not None:
-        return tuned(kernel.tuning)(*arguments)
-    return jax.lax.platform_dependent(*arguments, cpu=tuned(CPU), default=tuned(ACCELERATOR))
+    return tuned() if kernel.tuning else per_platform(tuned)()
 
 
 def slices_in_block(kernel: Kernel, size: int, dim: int, num_splits: int) -> int:
     """How many directions an eager call takes at a time."""
-    tuning = kernel.tuning or (CPU if runs_on_cpu() else ACCELERATOR)
+    tuning = kernel.tuning or sized(CPU, ACCELERATOR)
     return _size_blocks(kernel, size, dim, num_splits, tuning).slices
 
 

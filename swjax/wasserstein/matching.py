@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
+from jax.typing import DTypeLike
 
 from swjax.core import xp
-from swjax.core.compilation import staged
 from swjax.core.numerics import Array, float_bits
 
 
@@ -21,47 +21,63 @@ class Matching(NamedTuple):
 
     def moves(self, u: Array, v: Array) -> Array:
         """How far each piece moves, between values that are sorted along the last axis."""
-        return u - v if self.first is None else u[..., self.first] - v[..., self.second]
+        if self.first is None:
+            return u - v
+        return _at(u, self.first) - _at(v, self.second)
 
 
-def match_uniform(n: int, m: int) -> Matching:
+def match_uniform(n: int, m: int, dtype: DTypeLike) -> Matching:
     """Equal weights: the steps fall on multiples of 1 / (n * m), counted in int64."""
-    edges = np.union1d(np.arange(n + 1, dtype=np.int64) * m, np.arange(m + 1, dtype=np.int64) * n)
-    first, second = ((edges[:-1] // step).astype(np.int32) for step in (m, n))
-    return Matching(first, second, np.diff(edges) / (n * m))
+    if n == m:
+        return Matching(None, None, np.full(n, 1 / n, dtype))
+    steps = np.arange(n, dtype=np.int64) * m, np.arange(1, m, dtype=np.int64) * n
+    edges = np.sort(np.concatenate(steps), stable=True)  # This merges the two runs.
+    first, second = ((edges // step).astype(np.int32) for step in (m, n))
+    return Matching(first, second, (np.diff(edges, append=n * m) / (n * m)).astype(dtype))
 
 
-@staged()
 def match_weighted(u_weights: Array, v_weights: Array) -> Matching:
-    """For weights in the order of their values.
+    """For (slices, rows) weights in the order of their values.
 
-    Each half is matched from its own end, since a sum near 1 would lose a small weight.
+    A step in the upper half is placed by the mass above it, since a sum near 1 would lose a small
+    weight. So a step's place is its half, plus a signed height.
     """
-    lower, upper = _match_half(u_weights, v_weights), _match_half(u_weights[::-1], v_weights[::-1])
-    upper = Matching(
-        len(u_weights) - 1 - upper.first, len(v_weights) - 1 - upper.second, upper.mass
-    )
-    return Matching(*(xp.concatenate(halves) for halves in zip(lower, upper, strict=True)))
-
-
-def _match_half(u_weights: Array, v_weights: Array) -> Matching:
-    edges = xp.concatenate(
-        [running / running[-1] for running in map(xp.cumsum, (u_weights, v_weights))]
-    )
-    # The edges are in the order of their bits, which sort faster.
-    merged = xp.argsort(float_bits(edges), stable=True)
+    heights = xp.concatenate([_heights(u_weights), _heights(v_weights)], axis=-1)
+    # Among floats' bits, the negative ones come first and in reverse. So this puts them last.
+    bits = float_bits(xp.stop_gradient(heights))
+    merged = xp.stable_order(xp.where(bits < 0, ~bits, bits + np.iinfo(bits.dtype).min))
+    heights, size = xp.take_along(heights, merged), u_weights.shape[-1]
     # A piece belongs to the first value of each sample whose step has not been passed yet.
-    from_u = (merged < len(u_weights)).astype(np.int32)
-    passed_u = xp.cumsum(from_u, dtype=np.int32) - from_u
-    passed_v = xp.arange(len(edges), dtype=np.int32) - passed_u
-    edges = edges[merged]
+    from_u = (merged < size).astype(np.int32)
+    passed_u = xp.cumsum(from_u, axis=-1, dtype=np.int32) - from_u
+    passed_v = xp.arange(merged.shape[-1], dtype=np.int32) - passed_u
+
+    def steps(heights: Array) -> Array:
+        return xp.diff(heights, prepend=xp.zeros_like(heights[:, :1]))
+
+    turns = steps(xp.signbit(heights).astype(heights.dtype))
     # Steps of the two samples that only rounding parts are one step. The sliver between them would
     # cross a whole gap, and so outweigh the true distance between samples that nearly coincide.
-    gaps = xp.diff(edges, prepend=0.0)
-    is_sliver = (from_u != xp.roll(from_u, 1)) & (gaps < 4 * np.finfo(edges.dtype).eps * edges)
-    edges -= xp.where(is_sliver, xp.stop_gradient(gaps), 0)
+    gaps = xp.stop_gradient(steps(heights) + turns)
+    is_sliver = (steps(from_u) != 0) & (gaps < 4 * np.finfo(gaps.dtype).eps * abs(heights))
+    mass = steps(heights) + turns - steps(xp.where(is_sliver, gaps, 0))
     return Matching(
-        xp.minimum(passed_u, len(u_weights) - 1),
-        xp.minimum(passed_v, len(v_weights) - 1),
-        xp.diff(xp.minimum(edges, 0.5), prepend=0.0),
+        xp.minimum(passed_u, size - 1),
+        xp.minimum(passed_v, v_weights.shape[-1] - 1),
+        xp.where(mass < 0, 0, mass),  # The sums from the two ends may overlap by their rounding.
+    )
+
+
+def _heights(weights: Array) -> Array:
+    """For each value, the share of the mass up to it, or else minus the share beyond it."""
+    below = xp.cumsum(weights, axis=-1)
+    above = xp.cumsum(weights[:, :0:-1], axis=-1)[:, ::-1]
+    above = xp.concatenate([above, xp.zeros_like(below[:, :1])], axis=-1)
+    return xp.where(below < above, below, -above) / below[:, -1:]
+
+
+def _at(values: Array, ranks: Array) -> Array:
+    """For ranks that all slices share, or those of each."""
+    return (
+        xp.take(values, ranks, -1, mode="clip") if ranks.ndim == 1 else xp.take_along(values, ranks)
     )

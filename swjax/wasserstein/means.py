@@ -10,13 +10,14 @@ from swjax.core.numerics import Array
 from swjax.core.powers import absolute_power
 
 
-def power_mean(moves: Array, mass: Array, p: float) -> Array:
+def _power_mean(moves: Array, mass: Array, p: float) -> Array:
     """``sum(mass * |moves|**p) ** (1 / p)`` along the last axis. Its slope at 0 is taken as 0."""
     longest, _, mean = _in_longest_moves(moves, mass, p)
     return longest * mean ** (1 / p)
 
 
-differentiable_power_mean = jax.custom_jvp(power_mean, nondiff_argnums=(2,))
+_with_slope = jax.custom_jvp(_power_mean, nondiff_argnums=(2,))
+power_mean = xp.either(_power_mean, _with_slope)
 
 
 def _power_mean_jvp(p: float, primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
@@ -28,10 +29,10 @@ def _power_mean_jvp(p: float, primals: tuple, tangents: tuple) -> tuple[jax.Arra
         change += mass * _signed_power(ratios, p - 1) * by_moves
     if not isinstance(by_mass, SymbolicZero):
         change += absolute_power(ratios, p) * (longest[..., None] / p * by_mass)
-    return differentiable_power_mean(moves, mass, p), change.sum(axis=-1) * mean ** (1 / p - 1)
+    return _with_slope(moves, mass, p), change.sum(axis=-1) * mean ** (1 / p - 1)
 
 
-differentiable_power_mean.defjvp(_power_mean_jvp, symbolic_zeros=True)
+_with_slope.defjvp(_power_mean_jvp, symbolic_zeros=True)
 
 
 def _in_longest_moves(moves: Array, mass: Array, p: float) -> tuple[Array, Array, Array]:
@@ -42,7 +43,7 @@ def _in_longest_moves(moves: Array, mass: Array, p: float) -> tuple[Array, Array
         ratios = moves / xp.where(longest > 0, longest, 1)[..., None]
     # A move without mass may be far longer than the others. Keep 0 * inf out of the sums.
     most = float(np.finfo(moves.dtype).max) ** (0.3 / p)
-    ratios = xp.where(abs(ratios) > most, most * xp.sign(ratios), ratios)
+    ratios = ratios.clip(-most, most)
     mean = xp.sum(mass * absolute_power(ratios, p), axis=-1)
     return longest, ratios, mean + (mean == 0)
 

@@ -9,7 +9,7 @@ import numpy as np
 from jax.typing import DTypeLike
 
 from swjax.core import xp
-from swjax.core.edge import nan_unless, on_host, working_in
+from swjax.core.edge import nan_unless, on_host
 from swjax.core.numerics import Array, default_float
 from swjax.core.powers import absolute_power, times_power_of_two
 from swjax.core.tracing import is_eager, is_traced
@@ -17,34 +17,45 @@ from swjax.inputs import (
     Data,
     Sample,
     pad_rows,
-    pair_samples,
-    pool_pair,
     read_samples,
     read_weights,
+    require_finite,
     require_same_order,
     size_class,
 )
-from swjax.wasserstein.matching import Matching, match_uniform, match_weighted
-from swjax.wasserstein.means import power_mean
-from swjax.wasserstein.slicing import Problem, sliced_distance
+from swjax.inputs.pair import offset_between
+from swjax.inputs.samples import narrowed
+from swjax.wasserstein.matching import match_uniform
+from swjax.wasserstein.slicing import (
+    Problem,
+    line_distances,
+    sliced_distance,
+    sliced_distance_on_host,
+)
 
 # Rows within this many doublings of 1 keep their unit. A gradient passes through the unit and
 # back, so it must stay well inside the range of float32.
 _HEADROOM = 80
+# A distance within this many machine epsilons of the rows' size is found again in float64.
+_ROUNDINGS = 2000
+# NumPy sorts rows shorter than this faster than XLA does, and compiles nothing.
+_SHORT_ROWS = 1024
 
 
 class Measures(NamedTuple):
     """Two samples, less a common offset and divided by ``2**exponent``.
 
     Attributes:
-        samples: The rows of each, in the type to compute in. A row of weight 0 holds zeros.
+        samples: The rows of each, with no rounding. A row of weight 0 holds zeros.
         weights: Those of each sample's rows, or None if all are equal.
+        sizes: Each column's largest size.
         valid: False if traced rows held a NaN or an infinity.
         names: The features' names, if they have any.
     """
 
     samples: list
     weights: list | None
+    sizes: Array
     exponent: Array
     valid: Array
     names: tuple[Hashable, ...] | None
@@ -54,84 +65,100 @@ class Measures(NamedTuple):
         return self.samples[0].shape[1]
 
 
-def read_measures(
-    named: Mapping[str, Data], weights: tuple[Data, Data], dtype: DTypeLike | None = None
-) -> Measures:
+def read_measures(named: Mapping[str, Data], weights: tuple[Data, Data]) -> Measures:
     """Check two samples and their weights. A row of weight 0 takes no part, whatever it holds.
+
+    The samples are never joined, so a derivative does no work for the one that stays fixed.
 
     Args:
         named: The samples, under the names that messages call them by.
-        dtype: The type for an eager call. By default the data choose it.
     """
-    given = read_samples(named)
-    for (name, data), own in zip(named.items(), weights, strict=True):
-        require_same_order({name: data, f"{name}_weights": own})
-    masses = [
-        read_weights(f"{name}_weights", own, len(sample.high))
-        for name, own, sample in zip(named, weights, given, strict=True)
-    ]
-    kept = [mass != 0 for mass in masses]
-    if is_traced(kept):
-        given = [_without_subnormals(sample) for sample in given]
-    pair = pair_samples(given, tuple(named), marked=xp.concatenate(kept))
-    if not is_eager():
-        dtype = default_float()
-    elif dtype is None:
-        dtype = pool_pair(pair, for_distance=True).rows.dtype
+    given, masses, kept = read_samples(named), None, [None, None]
+    if any(own is not None for own in weights):
+        masses = []
+        for (name, data), own, sample in zip(named.items(), weights, given, strict=True):
+            require_same_order({name: data, f"{name}_weights": own})
+            masses.append(read_weights(f"{name}_weights", own, len(sample.high)))
+        kept = [None if xp.surely(mass.all()) else mass != 0 for mass in masses]
+        masses = [xp.where(mass != 0, mass, 0) for mass in masses]
 
-    n = len(given[0].high)
-    rows = xp.stop_gradient(pair.rows)
-    exponent = xp.frexp(abs(rows).max())[1]
+    def of_kept(rows: Array, kept: Array, fill: float) -> Array:
+        return rows if kept is None else xp.where(kept[:, None], rows, fill)
+
+    def extremes(sample: Sample, name: str, kept: Array) -> tuple[Array, Array]:
+        rows = xp.stop_gradient(sample.high)
+        low, high = (
+            of_kept(rows, kept, np.inf).min(axis=0),
+            of_kept(rows, kept, -np.inf).max(axis=0),
+        )
+        if not xp.surely(xp.isfinite(high / 2 - low / 2).all()):
+            require_finite(name, sample, kept)
+        return low, high
+
+    if is_traced(kept):
+        given = [sample if is_traced(sample.high) else narrowed(sample) for sample in given]
+    with np.errstate(invalid="ignore"):
+        lows, highs = zip(*map(extremes, given, named, kept), strict=True)
+    low, high = xp.minimum(*lows), xp.maximum(*highs)
+    offset = offset_between(low, high)
+    sizes = xp.maximum(high - offset, offset - low)
+    exponent = xp.frexp(sizes.max())[1]
     exponent = exponent - exponent.clip(-_HEADROOM, _HEADROOM)
-    rows = times_power_of_two(rows, -exponent).astype(dtype)
-    samples = [rows[:n], rows[n:]]
-    # Each sample gets its derivative from its own argument, and not from the pooled rows, so that
-    # no work is done for the one that stays fixed.
-    for index, sample in enumerate(given):
-        if is_traced(sample.high):
-            zeros = sample.high - jax.lax.stop_gradient(sample.high)
-            samples[index] += times_power_of_two(
-                jnp.where(kept[index][:, None], zeros, 0), -exponent
-            )
-    masses = [xp.where(mass != 0, mass, 0).astype(dtype) for mass in masses]
-    weighted = any(own is not None for own in weights)
-    return Measures(samples, masses if weighted else None, exponent, pair.valid, pair.names)
+
+    def centred(sample: Sample, kept: Array) -> Array:
+        rows = sample.high if xp.surely(~offset.any()) else sample.high - offset
+        rows = of_kept(rows + sample.low if np.ndim(sample.low) else rows, kept, 0)
+        return rows if xp.surely(exponent == 0) else times_power_of_two(rows, -exponent)
+
+    samples, names = [*map(centred, given, kept)], given[0].names or given[1].names
+    valid = xp.isfinite(sizes).all() & (masses is None or xp.isfinite(sum(map(xp.sum, masses))))
+    return Measures(samples, masses, times_power_of_two(sizes, -exponent), exponent, valid, names)
 
 
 def distance_on_a_line(measures: Measures, p: float) -> Array:
-    """W_p in the measures' unit. It takes one sort, so an eager call stays in NumPy's float64."""
+    """W_p in the measures' unit. It takes one sort, so an eager call stays in NumPy."""
     if not is_eager():
         return distance_on_slices(measures, np.ones((1, 1), np.float32), 1, p)
-    u, v = (rows[:, 0] for rows in measures.samples)
-    if measures.weights is None:
-        u, v, matching = np.sort(u), np.sort(v), match_uniform(len(u), len(v))
-    else:
-        u_order, v_order = np.argsort(u), np.argsort(v)
-        u, v = u[u_order], v[v_order]
-        matching = match_weighted(measures.weights[0][u_order], measures.weights[1][v_order])
-    return power_mean(matching.moves(u, v), matching.mass, p)
+    samples, weights, matching, _ = _problem(measures, None, np.float64)
+    return line_distances([rows.T for rows in samples], weights, matching, p, np.float64)[0]
 
 
 def distance_on_slices(measures: Measures, source: Array, num: int, p: float) -> Array:
     """SW_p in the measures' unit, on directions that are given or drawn from a key."""
-    samples, dtype, eager = measures.samples, measures.samples[0].dtype, is_eager()
-    n, m = map(len, samples)
-    sizes = [size_class(size) if eager else size for size in (n, m)]
-    weights, matching = measures.weights, None
-    if weights is None:
-        weights = [np.ones(n, dtype), np.ones(m, dtype)]
-        if n == m:
-            matching = Matching(None, None, pad_rows(weights[0] / n, sizes[0]))
-        else:
-            first, second, mass = match_uniform(n, m)
-            pieces = sum(sizes) if eager else len(mass)
-            matching = Matching(*(pad_rows(a, pieces) for a in (first, second, mass.astype(dtype))))
-    if eager:
-        samples, weights = (list(map(pad_rows, both, sizes)) for both in (samples, weights))
-    with working_in(dtype):
-        return on_host(
-            sliced_distance(on_host(Problem(samples, weights, matching, source)), num, p)
-        )
+    dtype = default_float()
+    problem = _problem(measures, source, dtype).in_type(dtype)
+    if not is_eager():
+        return sliced_distance(problem, num, p)
+    if max(map(len, problem.samples)) < _SHORT_ROWS:
+        distance = sliced_distance_on_host(problem, num, p)
+    else:
+        distance = on_host(sliced_distance(_in_size_classes(problem), num, p))
+    is_drawn = jnp.issubdtype(source.dtype, jax.dtypes.prng_key)
+    shares = 1 / measures.dim if is_drawn else np.mean(np.square(source, dtype=float), axis=0)
+    size = np.sqrt(np.sum(shares * measures.sizes.astype(float) ** 2))
+    if dtype == np.float64 or distance >= _ROUNDINGS * np.finfo(dtype).eps * size:
+        return distance
+    wide = np.dtype(np.float64)
+    return sliced_distance_on_host(_problem(measures, source, wide).in_type(wide), num, p)
+
+
+def _problem(measures: Measures, source: Array, dtype: DTypeLike) -> Problem:
+    n, m = map(len, measures.samples)
+    if measures.weights is None:
+        return Problem(measures.samples, [None, None], match_uniform(n, m, dtype), source)
+    return Problem(measures.samples, [own.astype(dtype) for own in measures.weights], None, source)
+
+
+def _in_size_classes(problem: Problem) -> Problem:
+    """The problem with rows of weight 0 added, so that a new size seldom compiles."""
+    samples, weights, matching, source = problem
+    sizes = [size_class(len(rows)) for rows in samples]
+    if matching is not None:
+        weights = [np.ones(len(rows), rows.dtype) for rows in samples]
+        pieces = sizes[0] if matching.first is None else sum(sizes)
+        matching = jax.tree.map(lambda array: pad_rows(array, pieces), matching)
+    samples, weights = (list(map(pad_rows, both, sizes)) for both in (samples, weights))
+    return Problem(samples, weights, matching, source)
 
 
 def restore_power(distance: Array, exponent: Array, valid: Array, p: float) -> Array:
@@ -156,11 +183,3 @@ def _power_jvp(p: float, primals: tuple, tangents: tuple) -> tuple[jax.Array, ja
     # Where the cost overflows, an infinite slope would turn every zero in the gradient into NaN.
     slope = jnp.minimum(slope, np.finfo(slope.dtype).max / 4)
     return _power_with_finite_slope(distance, exponent, p), slope * tangents[0]
-
-
-def _without_subnormals(sample: Sample) -> Sample:
-    """Beside a traced mask, concrete rows must fit JAX's float type, and these round to 0 in it."""
-    if is_traced(sample.high):
-        return sample
-    vanishing = abs(sample.high) < np.finfo(default_float()).tiny
-    return sample._replace(high=np.where(vanishing, 0, sample.high))

@@ -124,7 +124,7 @@ def pointer_distances(
         return (lanes.left > 0).any()
 
     total = jax.lax.while_loop(
-        unfinished, step, _start(words, n, m, segments, equal, values.dtype)
+        unfinished, step, _start(words, n, m, segments, equal, values.dtype, not staged)
     ).total
     whole = m.astype(values.dtype) * (1 if equal else n.astype(values.dtype))
     if p > _LARGEST_SUMMED_P:
@@ -199,7 +199,13 @@ def _add_moves(total: jax.Array, moves: _Moves, p: float) -> jax.Array:
 
 
 def _start(
-    words: jax.Array, n: jax.Array, m: jax.Array, segments: int, equal: bool, dtype: np.dtype
+    words: jax.Array,
+    n: jax.Array,
+    m: jax.Array,
+    segments: int,
+    equal: bool,
+    dtype: np.dtype,
+    unroll: bool,
 ) -> _Lanes:
     """Lanes at the start of segments that share the larger sample's values evenly."""
     zero = jnp.zeros_like(words, np.int32, shape=(len(words), segments, words.shape[2]))
@@ -213,7 +219,8 @@ def _start(
 
     rank = jnp.minimum(rank, m - 1)
     small_rank, used = multiply_divmod(rank, n, m)
-    small, large = select(words, zero + small_rank, True), select(words, zero + rank, False)
+    small = select(words, zero + small_rank, True, unroll)
+    large = select(words, zero + rank, False, unroll)
     last = np.uint32((words.shape[1] - 2) * WORD - 1)
     small, large = jnp.minimum(small, last), jnp.minimum(large, last)
     lanes = _Lanes(small, large, left, zero.astype(dtype))

@@ -6,19 +6,25 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.custom_derivatives import SymbolicZero
+from jax.typing import DTypeLike
 
+from swjax.core import xp
 from swjax.core.compilation import compiled
-from swjax.core.numerics import Array, even_share
+from swjax.core.numerics import Array, Tree, even_share
+from swjax.core.platforms import per_platform, sized
 from swjax.core.randomness import Purpose, private_key
 from swjax.core.sorting import sort_values
-from swjax.core.xp import sort_with_order
-from swjax.wasserstein.directions import directions_at, slices_of
+from swjax.core.xp import gather, sort_with_order
+from swjax.wasserstein.directions import directions_at, numbered_directions, slices_of
 from swjax.wasserstein.matching import Matching, match_weighted
-from swjax.wasserstein.means import differentiable_power_mean
+from swjax.wasserstein.means import power_mean
 
-# Directions are taken in batches of about this many projected values.
-_BATCH_VALUES = 2**22
+# Directions are taken in batches of about this many projected values: on a CPU and on an
+# accelerator, and in NumPy.
+_BATCH_VALUES = 2**22, 2**26
+_HOST_VALUES = 2**17
 
 
 class Problem(NamedTuple):
@@ -26,7 +32,7 @@ class Problem(NamedTuple):
 
     Attributes:
         samples: The rows of each.
-        weights: Those of each sample's rows. Padding has none.
+        weights: Those of each sample's rows, if they differ. Padding has none.
         matching: For equal weights, the matching that all slices share.
         source: The directions, or the key that they come from.
     """
@@ -35,6 +41,14 @@ class Problem(NamedTuple):
     weights: list
     matching: Matching | None
     source: Array
+
+    def in_type(self, dtype: np.dtype) -> "Problem":
+        """With the rows, and any given directions, in the type to compute in."""
+        is_drawn = jnp.issubdtype(self.source.dtype, jax.dtypes.prng_key)
+        return self._replace(
+            samples=[rows.astype(dtype, copy=False) for rows in self.samples],
+            source=self.source if is_drawn else self.source.astype(dtype, copy=False),
+        )
 
 
 @compiled("num", "p")
@@ -45,9 +59,47 @@ def sliced_distance(problem: Problem, num: int, p: float) -> jax.Array:
     return _over_batches(problem, num, p)
 
 
+def sliced_distance_on_host(problem: Problem, num: int, p: float) -> Array:
+    """The same in NumPy, in any precision."""
+    source, dim = problem.source, problem.samples[0].shape[1]
+
+    def of_batch(numbers: np.ndarray) -> Array:
+        if isinstance(source, np.ndarray):
+            return _on_directions(problem, source[numbers % num], numbers < num, num, p)
+        directions = np.asarray(numbered_directions(source, numbers, dim))
+        return _on_directions(problem, directions, numbers < num, num, p)
+
+    return _norm(np.array([*map(of_batch, _batches(problem, num, _HOST_VALUES))]), p)
+
+
+def line_distances(
+    slices: list, weights: list, matching: Matching | None, p: float, dtype: DTypeLike
+) -> Array:
+    """W_p between the samples' (slices, rows) values. Sorting rounds nothing, so only what follows
+    is in ``dtype``."""
+
+    def ordered(values: Array, own: Array) -> tuple[Array, Array]:
+        if own is None:
+            return sort_values(values), None
+        # The rows without weight are sorted last, and have no part in a uniform matching.
+        values = xp.where(own == 0, np.inf, values)
+        values, order = sort_with_order(values) if matching is None else (sort_values(values), None)
+        return xp.where(xp.isinf(values), 0, values), None if order is None else gather(own, order)
+
+    (u, u_weights), (v, v_weights) = map(ordered, slices, weights)
+    matching = matching or match_weighted(u_weights, v_weights)
+    moves = matching.moves(u.astype(dtype, copy=False), v.astype(dtype, copy=False))
+    return power_mean(moves, matching.mass, p)
+
+
 @partial(jax.custom_jvp, nondiff_argnums=(1, 2))
 def _over_batches(problem: Problem, num: int, p: float) -> jax.Array:
-    return _norm(jax.lax.map(partial(_of_batch, problem, num, p), _batches(problem, num)), p)
+    def over(batches: np.ndarray) -> jax.Array:
+        if len(batches) == 1:
+            return _of_batch(problem, num, p, batches[0])
+        return _norm(jax.lax.map(partial(_of_batch, problem, num, p), batches), p)
+
+    return _for_batches(over, problem, num)
 
 
 @partial(_over_batches.defjvp, symbolic_zeros=True)
@@ -69,41 +121,46 @@ def _over_batches_jvp(num: int, p: float, primals: tuple, tangents: tuple) -> tu
         slopes = jax.tree.map(lambda old, new: shares[0] * old + shares[1] * new, so_far[1], slopes)
         return (total, slopes), distance
 
+    def over(batches: np.ndarray) -> tuple[jax.Array, list]:
+        if len(batches) == 1:
+            return jax.value_and_grad(of_batch)(start, batches[0])
+        nothing = jnp.zeros((), problem.samples[0].dtype), jax.tree.map(jnp.zeros_like, start)
+        step = jax.checkpoint(add_batch, prevent_cse=False)
+        (_, slopes), distances = jax.lax.scan(step, nothing, batches)
+        return _norm(distances, p), slopes
+
     start = [leaves[index] for index in moving]
-    nothing = jnp.zeros((), problem.samples[0].dtype), jax.tree.map(jnp.zeros_like, start)
-    (_, slopes), distances = jax.lax.scan(
-        jax.checkpoint(add_batch, prevent_cse=False), nothing, _batches(problem, num)
-    )
+    distance, slopes = _for_batches(over, problem, num)
     terms = (jnp.sum(slope * changes[index]) for slope, index in zip(slopes, moving, strict=True))
-    return _norm(distances, p), sum(terms, nothing[0])
+    return distance, sum(terms, jnp.zeros_like(distance))
 
 
-def _batches(problem: Problem, num: int) -> jax.Array:
+def _for_batches(over: Callable[[np.ndarray], Tree], problem: Problem, num: int) -> Tree:
+    """``over(batches)``, which is traced only once if a single batch serves every platform."""
+    if len(batches := _batches(problem, num, _BATCH_VALUES[0])) == 1:
+        return over(batches)
+    return per_platform(lambda: over(_batches(problem, num, sized(*_BATCH_VALUES))))()
+
+
+def _batches(problem: Problem, num: int, most: int) -> np.ndarray:
     """The directions' numbers, a batch in each row. Those from ``num`` on are padding."""
     values = max(sum(map(len, problem.samples)), problem.samples[0].shape[1])
-    size = even_share(num, _BATCH_VALUES // values)
-    return jnp.arange(num + -num % size).reshape(-1, size)
+    size = even_share(num, most // values)
+    return np.arange(num + -num % size, dtype=np.int32).reshape(-1, size)
 
 
-def _of_batch(problem: Problem, num: int, p: float, numbers: jax.Array) -> jax.Array:
+def _of_batch(problem: Problem, num: int, p: float, numbers: Array) -> jax.Array:
+    directions = directions_at(problem.source, numbers, problem.samples[0].shape[1])
+    return _on_directions(problem, directions, numbers < num, num, p)
+
+
+def _on_directions(problem: Problem, directions: Array, mask: Array, num: int, p: float) -> Array:
     """The p-th root of what these directions add to the cost."""
-    samples, weights, matching, source = problem
-    directions = directions_at(source, numbers, samples[0].shape[1])
-    slices = [
-        jnp.where(own == 0, jnp.inf, slices_of(rows, directions))
-        for rows, own in zip(samples, weights, strict=True)
-    ]
-    if matching is None:
-        (u, u_order), (v, v_order) = map(sort_with_order, slices)
-        matching = jax.vmap(match_weighted)(weights[0][u_order], weights[1][v_order])
-        move: Callable = jax.vmap(Matching.moves)
-    else:
-        (u, v), move = map(sort_values, slices), Matching.moves
-    # The rows without weight were sorted last.
-    moves = move(matching, *(jnp.where(jnp.isinf(values), 0, values) for values in (u, v)))
-    distances = differentiable_power_mean(moves, matching.mass, p)
-    return differentiable_power_mean(distances, (numbers < num).astype(u.dtype) / num, p)
+    samples, weights, matching, _ = problem
+    slices = [slices_of(rows, directions) for rows in samples]
+    distances = line_distances(slices, weights, matching, p, samples[0].dtype)
+    return power_mean(distances, mask.astype(distances.dtype) / num, p)
 
 
-def _norm(distances: jax.Array, p: float) -> jax.Array:
-    return differentiable_power_mean(distances, jnp.ones_like(distances), p)
+def _norm(distances: Array, p: float) -> Array:
+    return power_mean(distances, xp.ones_like(distances), p)

@@ -25,7 +25,7 @@ from swjax.inputs import (
 )
 from swjax.wasserstein.directions import check_directions
 from swjax.wasserstein.kernel import Kernel, sliced_norms
-from swjax.wasserstein.matching import Matching, match_uniform
+from swjax.wasserstein.matching import match_uniform
 from swjax.wasserstein.measures import restore_power
 from swjax.wasserstein.slicing import Problem, sliced_distance
 
@@ -97,13 +97,12 @@ def _differentiable_distances(
 def _distances_jvp(kernel: Kernel, n: int, m: int, primals: tuple, tangents: tuple) -> tuple:
     """The kernel's loops have no derivative, so for one each split is sorted on its own."""
     pool, directions, _, in_x = primals
-    first, second, mass = match_uniform(n, m)
-    matching = Matching(first, second, mass.astype(pool.rows.dtype))
+    matching = match_uniform(n, m, pool.rows.dtype)
 
     def of_splits(rows: jax.Array, directions: jax.Array) -> jax.Array:
         def of_split(in_x: jax.Array) -> jax.Array:
             samples = jnp.split(rows[jnp.argsort(~in_x)], [n])
-            problem = Problem(samples, [np.ones(n), np.ones(m)], matching, directions)
+            problem = Problem(samples, [None, None], matching, directions)
             return sliced_distance(problem, len(directions), kernel.p)
 
         return jax.lax.map(jax.checkpoint(of_split), in_x)

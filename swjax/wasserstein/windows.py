@@ -45,21 +45,21 @@ def lowest_place(window: jax.Array) -> jax.Array:
     return jax.lax.population_count(~window & (window - 1))
 
 
-def select(words: jax.Array, rank: jax.Array, bit: jax.Array | bool) -> jax.Array:
+def select(words: jax.Array, rank: jax.Array, bit: bool, unroll: bool) -> jax.Array:
     """The position of the label equal to ``bit`` that has ``rank`` like it before it."""
     ones = count_ones(words)
     before = jnp.cumsum(ones, axis=1) - ones
     depth = (words.shape[1] * WORD - 1).bit_length()
 
     def refine(level: jax.Array, position: jax.Array) -> jax.Array:
-        trial = position + (np.uint32(1 << (depth - 1)) >> level.astype(np.uint32))
+        trial = position + (np.uint32(1 << (depth - 1)) >> jnp.uint32(level))
         trial = jnp.minimum(trial, words.shape[1] * WORD - 1)
         below = _word_at(words, trial >> 5) & ((np.uint32(1) << (trial & 31)) - 1)
         count = _word_at(before, trial >> 5) + count_ones(below)
-        count = jnp.where(bit, count, trial.astype(np.int32) - count)
+        count = count if bit else trial.astype(np.int32) - count
         return jnp.where(count <= rank, trial, position)
 
-    return jax.lax.fori_loop(0, depth, refine, jnp.zeros_like(rank, np.uint32))
+    return jax.lax.fori_loop(0, depth, refine, jnp.zeros_like(rank, np.uint32), unroll=unroll)
 
 
 def _word_at(words: jax.Array, index: jax.Array) -> jax.Array:

@@ -5,15 +5,14 @@ import numpy as np
 import pytest
 
 from experiments.smooth.references import by_quadrature
+from swjax.core.platforms import for_platform
 from swjax.smooth.cloud import Cloud
 from swjax.smooth.solver import solve_each
 
 
+@for_platform(on_cpu=False)
 @pytest.mark.parametrize(("shape", "tolerance"), [((64,), 5e-4), ((24, 24), 0.02)])
-def test_batched_solves_match_quadrature(monkeypatch, rng, shape, tolerance):
-    monkeypatch.setattr(
-        jax.lax, "platform_dependent", lambda *operands, cpu, default: default(*operands)
-    )
+def test_batched_solves_match_quadrature(rng, shape, tolerance):
     values, real = rng.normal(size=64), np.arange(64) < 50
     cloud = Cloud(np.outer(values, np.eye(len(shape))[0]), real, 1.0)
     sides = np.pad([rng.permutation([1.0, -1.0] * 25) for _ in range(5)], ((0, 0), (0, 14)))

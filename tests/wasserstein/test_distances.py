@@ -165,16 +165,17 @@ def test_a_nan_row_gives_a_nan_gradient(key, name):
     assert np.isnan(value) and np.isnan(gradient[:, 0]).all()
 
 
-def test_new_sizes_share_their_compiled_code(key):
+@pytest.mark.parametrize(("sizes", "programs"), [((170, 241), 1), ((1030, 1280), 2)])
+def test_new_sizes_share_their_compiled_code(key, sizes, programs):
     directions = normal(4, 7)
     with compilations() as compiled:
-        for n, m in np.random.default_rng(0).integers(170, 241, (20, 2)):
+        for n, m in np.random.default_rng(0).integers(*sizes, (8, 2)):
             x, y = normal(n, 7), normal(m, 7, seed=1)
             cost = swjax.sliced_wasserstein_cost(x, y, directions)
             assert cost == pytest.approx(sliced_cost(x, y, directions, 2), rel=1e-5)
             swjax.sliced_wasserstein_distance(key, x, y)
             swjax.wasserstein_1d_cost(x[:, 0], y[:, 0], u_weights=x[:, 1] ** 2)
-    assert len(compiled) == 2
+    assert len(compiled) == programs
 
 
 def test_a_frame_of_directions_is_matched_by_name():

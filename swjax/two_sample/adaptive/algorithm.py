@@ -110,7 +110,7 @@ def adaptive_test(
     for viewed in own:
         plan = plan._replace(valid=plan.valid & viewed.valid)
     pair, features, names = plan.pair, plan.features, tuple(views)
-    statistic = Adaptive.for_pairs([pair, *own], plan.scheme, names)
+    statistic = Adaptive.for_pairs([pair, *own], plan.scheme, names).merging(pair)
     values, columns = measure_columns(pair, features, plan.capacity, own, plan.design.serial)
     outcome = run(plan, statistic, values, columns)
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from swjax.core.numerics import Array
+from swjax.core.numerics import Array, Scalar
 from swjax.core.xp import matmul
 
 PILOT = 256
@@ -34,13 +34,13 @@ class Sums(NamedTuple):
 
     def plus(self, slices: jax.Array, columns: jax.Array) -> "Sums":
         """With some more rows: (slices, rows) values and their (rows, columns) labels."""
-        powers = powers_of(slices * columns[:, -1])
+        powers = powers_of(slices, columns[:, -1])
         return Sums(self.products + matmul(slices, columns), self.powers + powers)
 
 
-def powers_of(slices: jax.Array) -> jax.Array:
-    squares = slices * slices
-    return jnp.stack([squares, squares * slices, squares * squares]).sum(axis=-1)
+def powers_of(slices: jax.Array, sizes: Scalar = 1.0) -> jax.Array:
+    squares = slices * sizes * slices
+    return jnp.stack([squares, squares * slices, squares * slices * slices]).sum(axis=-1)
 
 
 class Scales(NamedTuple):
@@ -105,12 +105,12 @@ class Gaps(NamedTuple):
     scales: Scales
 
 
-def label_columns(in_x: jax.Array, share: jax.Array, fold: jax.Array, mask: jax.Array) -> jax.Array:
+def label_columns(in_x: jax.Array, share: jax.Array, fold: jax.Array, sizes: Array) -> jax.Array:
     """For some rows: each split's labels less their expectation, then the first split after the
-    pilot fold by fold, and last which rows are real."""
+    pilot fold by fold, and last how many rows each stands for."""
     centred = in_x - share[:, None]
     by_fold = centred[:, PILOT, None] * (fold[:, None] == jnp.arange(FOLDS))
-    return jnp.concatenate([centred, by_fold, mask[:, None]], axis=1)
+    return jnp.concatenate([centred, by_fold, sizes[:, None]], axis=1)
 
 
 def measure_gaps(

@@ -70,8 +70,11 @@ def describe_relations(
     own, unit = in_safe_units(gather(by_column, columns[:, :2].ravel()), plan.pair.mask)
     own = pad_rows(own.T, len(order), default_float()).T.reshape(len(kinds), 2, -1)
     members = pad_rows(study.members.T, len(order)).T
-    found = _residuals(state, order, columns[:, 0], own, members)
-    left, unlike, reliance, of_subgroup = on_host(found)
+    if len(owners) > 1:
+        found = on_host(_residuals(state, order, columns[:, 0], own, members))
+    else:  # A lone column has no other to predict it.
+        found = own[:, 0], own[:, 0], np.zeros((len(kinds), 1)), columns[:, 0]
+    left, unlike, reliance, of_subgroup = found
     reliance = reliance[:, : len(owners)]
     partners = np.where(
         is_of("residual") & (np.arange(3) == 1), reliance.argmax(1)[:, None], columns
@@ -142,7 +145,9 @@ def _fit_again(plan: Plan) -> Fitted:
     values, columns = measure_columns(
         plan.pair, plan.features, plan.capacity, serial=plan.design.serial
     )
-    prepared = prepare(plan, Adaptive.for_pairs([plan.pair], plan.scheme), values, columns)
+    prepared = prepare(
+        plan, Adaptive.for_pairs([plan.pair], plan.scheme).merging(plan.pair), values, columns
+    )
     return values, prepared.state, prepared.order
 
 

@@ -10,6 +10,7 @@ from swjax.core.numerics import Index, even_share, pad_to_multiple
 from swjax.core.sorting import normal_scores
 from swjax.core.xp import sort_with_order
 from swjax.permutation.statistic import Shuffled
+from swjax.two_sample.adaptive.cells import Cells
 from swjax.two_sample.adaptive.columns import Columns
 from swjax.two_sample.adaptive.crossovers import stratum_signs, stratum_sizes, within_strata
 from swjax.two_sample.adaptive.evidence import FOLDS
@@ -31,6 +32,7 @@ class State(NamedTuple):
         columns: With (blocks, columns) entries.
         paired, core: The places of those columns of the ``Pool``.
         fold: Rows that depend on each other share a fold.
+        cells: If the rows were merged, what the rows here stand for.
     """
 
     rows: Rows
@@ -44,10 +46,16 @@ class State(NamedTuple):
     core: jax.Array
     share: jax.Array
     fold: jax.Array
+    cells: Cells | None = None
 
     @property
     def mask(self) -> jax.Array:
         return self.rows.mask
+
+    @property
+    def sizes(self) -> jax.Array:
+        """How many of the samples' rows each one here stands for."""
+        return self.mask if self.cells is None else self.cells.sizes
 
     @property
     def num_chunks(self) -> int:

@@ -3,7 +3,7 @@
 Slices are made for a chunk of rows and a block of columns at a time, so memory stays bounded.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.linalg import block_diag
 
+from swjax.core import xp
 from swjax.core.labels import Labels
 from swjax.core.numerics import Index
 from swjax.core.xp import matmul
@@ -19,6 +20,7 @@ from swjax.inputs import Pair, width_class
 from swjax.permutation.plan import Scheme
 from swjax.permutation.statistic import Evaluation, Shuffled, SummedStatistic
 from swjax.two_sample.adaptive import crossovers
+from swjax.two_sample.adaptive.cells import FEWEST_MERGED, count_labels, merge_rows
 from swjax.two_sample.adaptive.columns import Columns
 from swjax.two_sample.adaptive.details import Details, Weighed, find_relations, telling_lines
 from swjax.two_sample.adaptive.evidence import (
@@ -73,6 +75,7 @@ class Adaptive(SummedStatistic):
         widths: The padded number of the features' columns, and then of each own view's.
         own: The names of the user's views.
         stratified, crossing, free: As in ``Scheme``.
+        merged: Whether the rows are merged into cells.
     """
 
     widths: tuple[int, ...]
@@ -80,6 +83,7 @@ class Adaptive(SummedStatistic):
     stratified: bool
     crossing: bool
     free: bool
+    merged: bool = False
     pilot = PILOT
 
     @classmethod
@@ -88,12 +92,19 @@ class Adaptive(SummedStatistic):
         widths = tuple(width_class(pair.rows.shape[1]) for pair in pairs)
         return cls(widths, own, scheme.stratified, scheme.crossing, scheme.free)
 
+    def merging(self, pair: Pair) -> "Adaptive":
+        """The statistic on cells, if these are very many free rows of one column."""
+        is_long = xp.surely(pair.mask.sum() >= FEWEST_MERGED)
+        return replace(self, merged=self.widths == (1,) and self.free and is_long)
+
     @property
     def slices_of_column(self) -> int:
         return SHARES.shape[1] + self.crossing * crossovers.SLICES
 
     def init(self, key: jax.Array, pooled: Shuffled, columns: Columns) -> State:
-        return arrange(pooled, columns, self.widths[0], self.stratified, self.crossing)
+        pooled, cells = merge_rows(pooled) if self.merged else (pooled, None)
+        state = arrange(pooled, columns, self.widths[0], self.stratified, self.crossing)
+        return state._replace(cells=cells)
 
     def num_pieces(self, state: State, num_splits: int) -> int:
         """A piece is a chunk of rows in a block of columns. The first block has the joint views."""
@@ -123,10 +134,12 @@ class Adaptive(SummedStatistic):
 
         def add_chunks(sums: Sums, slices_of: Any, first_piece: Index) -> Sums:
             def add_chunk(chunk: Index, sums: Sums) -> Sums:
-                by_row = unit, state.mask, state.share, state.fold
-                own_unit, mask, share, fold = chunk_of(by_row, chunk)
-                in_x = labels._replace(unit=own_unit, mask=mask).in_x()
-                return sums.plus(slices_of(chunk), label_columns(in_x, share, fold, mask))
+                sizes, share, fold = chunk_of((state.sizes, state.share, state.fold), chunk)
+                if state.cells is None:
+                    in_x = labels._replace(unit=chunk_of(unit, chunk), mask=sizes).in_x()
+                else:
+                    in_x = count_labels(labels, chunk_of(state.cells.rows, chunk), sizes)
+                return sums.plus(slices_of(chunk), label_columns(in_x, share, fold, sizes))
 
             if isinstance(start, int) and chunks == 1:  # all at once, so no loop is needed
                 return add_chunk(np.int32(0), sums)
@@ -188,7 +201,7 @@ class Adaptive(SummedStatistic):
         evidence = jnp.where(change == "scattered", evidence_of_exceedances(summed), evidence)
 
         features = jax.tree.map(lambda array: array.ravel()[: self.widths[0]], state.columns)
-        masses, count = masses[:, 0], state.mask.sum().astype(masses.dtype)
+        masses, count = masses[:, 0], state.sizes.sum().astype(masses.dtype)
         context = context_of(masses, count, features, self.stratified)
         return Weighed(
             evidence=evidence,
@@ -214,7 +227,7 @@ class Adaptive(SummedStatistic):
         return Evaluation(values, TIE * (1 + values[0] / 100), details, maxima)
 
     def _gaps(self, state: State, labels: Labels, sums: Sums) -> Gaps:
-        n, count = (size.astype(state.share.dtype) for size in (labels.n, state.mask.sum()))
+        n, count = (size.astype(state.share.dtype) for size in (labels.n, state.sizes.sum()))
         return measure_gaps(sums, n, count, state.share.sum(), self.free)
 
     def _pool_columns(self, state: State, gaps: Gaps, block: Index) -> tuple[jax.Array, ...]:

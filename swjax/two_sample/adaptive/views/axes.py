@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.core.devices import unbatched_on_cpu
+from swjax.core.platforms import unbatched_on_cpu
 from swjax.core.xp import matmul
 from swjax.two_sample.adaptive.pool import Pool, Rows, by_chunks, mean_over
 from swjax.two_sample.adaptive.shapes import KINDS, SHARES, shapes

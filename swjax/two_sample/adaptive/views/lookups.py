@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.core.xp import gather, unsort
+from swjax.core.xp import gather, stable_order, unsort
 from swjax.two_sample.adaptive.pool import Pool, Rows
 from swjax.two_sample.adaptive.views.family import Block, Family, View
 
@@ -67,7 +67,7 @@ def slices(lookups: Lookups, rows: Rows, ranked: jax.Array) -> list[jax.Array]:
 def _order_of(scores: jax.Array, mask: jax.Array) -> jax.Array:
     """Ties keep their shuffled order. Scores take few enough values to be sorted as integers."""
     keys = jnp.where(mask, (scores * 2**24).astype(np.int32), 2**30)
-    return jnp.argsort(keys, axis=1, stable=True).astype(np.int32)
+    return stable_order(keys)
 
 
 FAMILY = Family(

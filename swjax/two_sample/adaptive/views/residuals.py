@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from swjax.core.devices import unbatched_on_cpu
+from swjax.core.platforms import unbatched_on_cpu
 from swjax.core.xp import gather, matmul
 from swjax.two_sample.adaptive.pool import Pool, Rows, Standard, by_chunks, mean_over, standardise
 from swjax.two_sample.adaptive.views.family import (
