@@ -40,6 +40,11 @@ GROUPS = {
         "closer": "effects.relative",
         "fit_interval": "effects.fitting",
     },
+    "checks": {
+        "posteriors": "checks.posteriors",
+        "weighted": "checks.weighted",
+        "copying": "checks.copying",
+    },
     "designs": {
         "design_power": "designs.power",
         "design_matching": "designs.matching",

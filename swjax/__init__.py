@@ -4,6 +4,8 @@ import importlib
 from types import ModuleType
 
 from swjax import bounds
+from swjax.checks.copying import CopyingResult, copying_test
+from swjax.checks.posterior import PosteriorResult, posterior_test
 from swjax.effects.interval import Interval
 from swjax.effects.relative import CloserResult, closer
 from swjax.effects.separation import separability
@@ -38,10 +40,12 @@ __all__ = [
     "AdaptiveResult",
     "CloserResult",
     "CompareResult",
+    "CopyingResult",
     "Design",
     "FeatureResult",
     "FitResult",
     "Interval",
+    "PosteriorResult",
     "RateResult",
     "SampleSizeResult",
     "SmoothBounds",
@@ -51,6 +55,7 @@ __all__ = [
     "bounds",
     "closer",
     "compare",
+    "copying_test",
     "feature_tests",
     "fit",
     "fit_interval",
@@ -58,6 +63,7 @@ __all__ = [
     "orthogonal_directions",
     "permutation_statistics",
     "permutation_test",
+    "posterior_test",
     "power",
     "project",
     "projected_wasserstein_test",

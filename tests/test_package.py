@@ -62,6 +62,16 @@ CALLS = {
     "fit": fit,
     "fit_interval": partial(fit, function=swjax.fit_interval),
     "compare": lambda key, x, y: swjax.compare(key, x, np.arange(len(x)) % 3),
+    "posterior_test": lambda key, x, y: swjax.posterior_test(
+        key, x, x[:, None] + y[None, :3], given=x
+    ),
+    "copying_test": lambda key, x, y: swjax.copying_test(key, x, y, -y),
+    "log_ratio": lambda key, x, y: swjax.mmd_test(
+        key, x, y, design=swjax.Design(log_ratio=(x[:, 0], y[:, 0]))
+    ),
+    "thinning": lambda key, x, y: swjax.sw_test(
+        key, x, y, num_projections=64, design=swjax.Design(weights=(x[:, 0], None))
+    ),
     "closer": lambda key, x, y: swjax.closer(key, x, y, -y),
     "weights": lambda key, x, y: swjax.sliced_wasserstein_distance(key, x, y, x_weights=x[:, 0]),
     **{
@@ -152,8 +162,8 @@ KNOW_THE_MODE = {
     "the edge": "core/edge",
 }
 LAYERS = (
-    "core inputs permutation wasserstein report two_sample effects smooth fitting simulation "
-    "bounds plot"
+    "core inputs permutation wasserstein report two_sample effects checks smooth fitting "
+    "simulation bounds plot"
 )
 
 

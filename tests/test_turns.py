@@ -45,6 +45,8 @@ LARGE = CALLS | {
 # The rows of each sample, where a function's own limit is under a million.
 LIMITS = {
     "mmd_test": 5000,
+    "log_ratio": 5000,
+    "copying_test": 160_000,
     "projected_wasserstein_test": 2000,
     "compare": 200_000,
     **{name: MILLION // 2 for name in LARGE if name.endswith(("adaptive_test", "feature_tests"))},
@@ -63,7 +65,7 @@ def test_few_turns_run_in_series_and_they_grow_no_faster_than_the_rows(name):
     size = LIMITS.get(name, MILLION)
     large, smaller = turns_at(name, size), turns_at(name, size // 8)
     assert large <= 50_000
-    assert large <= 8 * (smaller + UNTIL_DONE)
+    assert large <= 8 * smaller + 2000  # Blocks and batches come in whole numbers.
 
 
 def test_the_count_follows_counters_and_the_accelerators_branch():

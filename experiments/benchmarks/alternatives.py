@@ -16,8 +16,10 @@ import scipy.spatial.distance
 import scipy.stats
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.model_selection import cross_val_score
+from sklearn.neighbors import NearestNeighbors
 
 from experiments.benchmarks import peers
+from experiments.checks.posteriors import by_energy
 
 SLICES = 128
 STEPS = 100
@@ -103,7 +105,7 @@ def jax_mmd(key: jax.Array, x: jax.Array, y: jax.Array) -> jax.Array:
 def _permuted(statistic: Callable, x: np.ndarray, y: np.ndarray, count: int) -> float:
     rng, rows = np.random.default_rng(0), np.concatenate([x, y])
     values = [statistic(*np.split(rng.permutation(rows), [len(x)])) for _ in range(count)]
-    return np.mean(np.array(values) >= values[0])
+    return float(np.mean(np.array(values) >= values[0]))
 
 
 def pot_projected(key: Any, x: np.ndarray, y: np.ndarray, count: int) -> float:
@@ -145,6 +147,16 @@ def energy_gap(key: Any, x: np.ndarray, y: np.ndarray) -> float:
     between = scipy.spatial.distance.cdist
     first, second = (2 * between(x, own).mean() - between(own, own).mean() for own in (y, -y))
     return first - second
+
+
+def energy_ranks(key: Any, x: np.ndarray, y: np.ndarray) -> float:
+    return by_energy(np.random.default_rng(0), x, y.reshape(len(x), -1, x.shape[1]), x)
+
+
+def nearest_distances(key: Any, x: np.ndarray, y: np.ndarray) -> float:
+    """Whether the rows of x lie nearer to one half of y than the other half does."""
+    search = NearestNeighbors(n_neighbors=1).fit(y[::2])
+    return scipy.stats.mannwhitneyu(*(search.kneighbors(own)[0] for own in (x, y[1::2]))).pvalue
 
 
 def noisy_copies(key: Any, x: np.ndarray, y: np.ndarray, count: int = 1) -> list[float]:

@@ -201,6 +201,16 @@ CONTESTS = {
         [(200, 200, 10), (1000, 1000, 784), (6000, 8000, 10)],
         {"SciPy's distances": Peer(other.energy_gap)},
     ),
+    "posterior_test": Contest(
+        lambda key, x, y: swjax.posterior_test(key, x, y.reshape(len(x), -1, x.shape[1])),
+        [(200, 20_000, 5), (2000, 10**6, 10)],
+        {"energy ranks": Peer(other.energy_ranks)},
+    ),
+    "copying_test": Contest(
+        lambda key, x, y: swjax.copying_test(key, x, y[::2], y[1::2]),
+        [(1000, 2000, 10), (8000, 16_000, 100)],
+        {"scikit-learn": Peer(other.nearest_distances)},
+    ),
     "smooth_w1": Contest(lambda key, x, y: swjax.smooth_w1(x, y, 1.0), _SMOOTH, _copies(1)),
     "smooth_w1_bounds": Contest(
         partial(swjax.smooth_w1_bounds, sigma=1.0), [(100, 100, 10), (600, 700, 50)], _copies(1)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import jax
 from jax.extend.core import ClosedJaxpr
 
+from swjax.core.platforms import runs_on_cpu
 from swjax.core.programs import inner_programs
 
 _LAPACK = {value.name for name, value in vars(jax.lax.linalg).items() if name.endswith("_p")}
@@ -47,5 +48,9 @@ def _steps(jaxpr: Any, repeats: int = 1) -> Iterator[Footprint]:
                 size = variable.aval.size
                 yield Footprint(size * variable.aval.dtype.itemsize, repeats * weight * size, 0)
         turns = equation.params["length"] if name == "scan" else 30 if name == "while" else 1
-        for program in inner_programs(equation):
+        programs = inner_programs(equation)
+        if platforms := equation.params.get("branches_platforms"):
+            own = ("cpu",) if runs_on_cpu() and ("cpu",) in platforms else None
+            programs = [p for p, names in zip(programs, platforms, strict=True) if names == own]
+        for program in programs:
             yield from _steps(getattr(program, "jaxpr", program), repeats * turns)

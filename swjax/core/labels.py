@@ -10,6 +10,7 @@ from jax.typing import DTypeLike
 from swjax.core import xp
 from swjax.core.compilation import compiled
 from swjax.core.numerics import Array
+from swjax.core.powers import ratio
 from swjax.core.xp import gather
 
 WORD = 32
@@ -43,9 +44,16 @@ class Labels(NamedTuple):
         in_x = self.in_x()
         return in_x, self.mask[:, None] & ~in_x
 
-    def weights(self, dtype: DTypeLike) -> tuple[jax.Array, jax.Array]:
-        """(N, splits) weights of the two empirical measures."""
+    def weights(self, dtype: DTypeLike, share: Array | None = None) -> tuple[jax.Array, jax.Array]:
+        """(N, splits) weights of the two empirical measures.
+
+        If each row has its own ``share`` of splits in x, it weighs its chance to be in the other
+        sample, which gives both one law.
+        """
         in_x, in_y = self.counts()
+        if share is not None:
+            of_x, of_y = in_x * (1 - share[:, None]), in_y * share[:, None]
+            return ratio(of_x, of_x.sum(axis=0)), ratio(of_y, of_y.sum(axis=0))
         return in_x / self.n.astype(dtype), in_y / self.m.astype(dtype)
 
     def in_order(self, order: jax.Array, length: int) -> jax.Array:

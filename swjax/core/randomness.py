@@ -32,6 +32,8 @@ class Purpose(IntEnum):
     GROUPS = 9
     INTERVAL = 11
     REFITS = 13
+    THINNING = 14
+    PICKS = 15
 
 
 def private_key(key: jax.Array, purpose: Purpose) -> jax.Array:
@@ -60,6 +62,11 @@ def random_below(key: jax.Array, first: Array, second: Array, bound: jax.Array) 
     (w0, w1), (b0, b1) = ((value & 0xFFFF, value >> 16) for value in (word, bound))
     middle = w1 * b0 + ((w0 * b0) >> 16)
     return (w1 * b1 + (middle >> 16) + (((middle & 0xFFFF) + w0 * b1) >> 16)).astype(np.int32)
+
+
+def random_uniform(key: jax.Array, first: Array, second: Array) -> jax.Array:
+    """A float32 strictly between 0 and 1 for each pair of counters."""
+    return ((random_words(key, first, second)[0] >> 8) | 1).astype(np.float32) * 2.0**-24
 
 
 def random_normal(key: jax.Array, first: Array, second: Array) -> jax.Array:

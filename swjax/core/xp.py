@@ -18,6 +18,7 @@ from jax.typing import ArrayLike, DTypeLike
 
 from swjax.core import radix
 from swjax.core.numerics import Array, default_float, multiply_divmod
+from swjax.core.platforms import unbatched_on_cpu
 from swjax.core.tracing import is_in_program, is_traced
 
 Function: TypeAlias = Callable[..., Any]
@@ -52,11 +53,15 @@ ndtr = either(scipy.special.ndtr, jax.scipy.special.ndtr)
 ndtri = either(scipy.special.ndtri, jax.scipy.special.ndtri)
 rfft = either(np.fft.rfft, jnp.fft.rfft)
 irfft = either(np.fft.irfft, jnp.fft.irfft)
+inverse = either(np.linalg.inv, unbatched_on_cpu(jnp.linalg.inv))
 cummax = either(np.maximum.accumulate, jax.lax.cummax)
 cummin = either(np.minimum.accumulate, jax.lax.cummin)
 stop_gradient = either(np.asarray, jax.lax.stop_gradient)
 take_along = either(partial(np.take_along_axis, axis=-1), radix.take_along)
 stable_order = either(partial(np.argsort, stable=True), radix.order_of)
+interp_rows = either(
+    np.vectorize(np.interp, signature="(n),(k),(k)->(n)"), jax.vmap(jnp.interp, (0, 0, None))
+)
 row_dots = either(partial(np.einsum, "ij,j"), lambda rows, weights: jnp.sum(rows * weights, 1))
 
 
@@ -98,15 +103,19 @@ def map_stacked(function: Callable[[Array], State], blocks: Array) -> State:
     return jax.tree.map(lambda *parts: np.stack(parts), *map(function, blocks))
 
 
-def by_columns(function: Callable[[slice], State], rows: Array) -> State:
-    """The function's results for slices of (N, d) rows' columns, joined along their first axis.
+def by_blocks(function: Callable[[slice], State], count: int, each: int, data: object) -> State:
+    """The function's results for slices of ``count`` items of ``each`` values, joined.
 
-    NumPy is fastest on blocks that fit the cache, and XLA on the whole.
+    NumPy is fastest on blocks that fit the cache. If the ``data`` are traced, XLA takes them whole.
     """
-    size, dim = rows.shape
-    step = dim if is_traced(rows) else max(1, 2**18 // size)
-    parts = [function(slice(start, start + step)) for start in range(0, dim, step)]
+    step = count if is_traced(data) else max(1, 2**18 // each)
+    parts = [function(slice(start, start + step)) for start in range(0, count, step)]
     return jax.tree.map(lambda *blocks: _named("concatenate")(blocks), *parts)
+
+
+def by_columns(function: Callable[[slice], State], rows: Array) -> State:
+    """``by_blocks`` for the columns of (N, d) rows."""
+    return by_blocks(function, rows.shape[1], len(rows), rows)
 
 
 def matmul(a: Array, b: Array) -> Any:

@@ -81,7 +81,7 @@ def require_units(name: str, count: Array) -> Array:
 def require_free(function: str, design: Any) -> None:
     """Refuse a design, for a function whose resampling takes the rows one by one."""
     design = check_design(design)
-    fields = design.strata, design.clusters, design.where
+    fields = design.strata, design.clusters, design.where, design.weights, design.log_ratio
     if design.paired or design.serial or any(field is not None for field in fields):
         raise ValueError(
             f"{function} needs independent rows, so it takes no design. Keep one row of each pair "

@@ -77,7 +77,9 @@ def separability(
     """
     confidence = check_probability("confidence", confidence)
     plan = plan_samples(key, x, y, design, "effect", tables=True, kinds=kinds, max_rows=MAX_ROWS)
-    units, strata, valid = units_of(plan.layout, plan.pair.in_x)
+    units, strata, valid = units_of(
+        plan.layout, plan.pair.in_x, 1.0 if plan.weights is None else plan.weights
+    )
     pair = plan.pair.only(units.mass > 0)
     rows = _Rows(pair.in_x, units.mass.astype(default_float()), units.unit, units.group, strata)
     if max(plan.sizes) > MOST_ROWS:

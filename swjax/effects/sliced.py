@@ -20,7 +20,7 @@ from jax.typing import ArrayLike
 from swjax.core import xp
 from swjax.core.compilation import bind, compiled
 from swjax.core.driver import map_batches, size_batches
-from swjax.core.edge import as_result, on_host, public, working_in
+from swjax.core.edge import as_result, on_host, public, require, working_in
 from swjax.core.numerics import Array
 from swjax.core.platforms import runs_on_cpu, sized
 from swjax.core.randomness import Purpose, private_key, random_normal
@@ -97,7 +97,7 @@ def sliced_wasserstein_interval(
             potentials += [observed.potentials, held_out_potential(*data, num, strata)[None]]
         potentials, whole, observed = on_host((potentials, whole, observed))
         values = xp.concatenate(potentials)
-        uneven = x_weights, y_weights, plan.design.clusters, plan.design.strata
+        uneven = x_weights, y_weights, plan.weights, plan.design.clusters, plan.design.strata
         alike = all(part is None for part in uneven)
         unseen = unseen_terms(
             values,
@@ -142,7 +142,13 @@ def _weights_of(plan: Plan, x_weights: Data, y_weights: Data) -> Array:
         read_weights("x_weights", x_weights, n, mask[:n]),
         read_weights("y_weights", y_weights, m, mask[n:]),
     ]
-    return xp.concatenate(weights)[plan.kept]
+    if plan.weights is None:
+        return xp.concatenate(weights)[plan.kept]
+    require(
+        x_weights is None and y_weights is None,
+        "Give the weights either in the design or as x_weights and y_weights, not both.",
+    )
+    return plan.weights
 
 
 class _Errors(NamedTuple):

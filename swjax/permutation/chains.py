@@ -7,7 +7,7 @@ from typing import Any
 from swjax.core.edge import require
 from swjax.inputs import Data
 from swjax.inputs.arrays import as_array, require_size, shape_of
-from swjax.permutation.design import BY_ROW, Design, names_in
+from swjax.permutation.design import BY_ROW, WEIGHTING, Design, for_each_sample, is_name, names_in
 
 _MOST_FEATURES_A_ROW = 5
 
@@ -25,6 +25,12 @@ def end_to_end(x: Data, y: Data, design: Design) -> tuple[Data, Data, Design]:
         for field in BY_ROW
         if (value := getattr(design, field)) is not None and not names_in(value)
     }
+    for field in WEIGHTING:
+        if (value := getattr(design, field)) is not None:
+            by_row[field] = tuple(
+                part if part is None or is_name(part) else _joined(field, part, count)
+                for part, count in zip(for_each_sample(value), counts, strict=True)
+            )
     x, y = map(_joined, "xy", (x, y), counts)
     return x, y, dataclasses.replace(design, **by_row)
 

@@ -10,6 +10,7 @@ from swjax.core.compilation import staged
 from swjax.core.edge import short_repr
 from swjax.core.numerics import Array
 from swjax.core.xp import share
+from swjax.permutation.layout import MANY
 
 
 class TwoSampleResult(NamedTuple):
@@ -39,6 +40,29 @@ class Limits(NamedTuple):
 
     total: Array
     stop_after: Array
+
+
+class Schedule(NamedTuple):
+    """Which splits a test takes, and its level. The fields are as in ``Plan``."""
+
+    alpha: Array
+    valid: Array
+    num_permutations: int
+    stop_after: int | None
+    num_splits: Array = np.int32(MANY)
+    enumerated: Array = np.False_
+
+    @property
+    def most(self) -> int:
+        """How many splits to make room for, the observed one included."""
+        return int(self.num_splits) if xp.surely(self.enumerated) else self.num_permutations + 1
+
+    @property
+    def limits(self) -> Limits:
+        """When a run ends. An enumeration is in no random order, so it cannot stop early."""
+        total = xp.where(self.enumerated, self.num_splits, self.num_permutations + 1)
+        stop_after = xp.where(self.enumerated, MANY, self.stop_after or MANY)
+        return Limits(total.astype(np.int32), stop_after.astype(np.int32))
 
 
 class Tally(NamedTuple):

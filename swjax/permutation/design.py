@@ -13,6 +13,7 @@ from swjax.inputs import Data, check_count, in_coarsest_unit, read_column, read_
 from swjax.inputs.arrays import as_host_array, shape_of
 
 BY_ROW = "strata", "clusters", "where"
+WEIGHTING = "weights", "log_ratio"
 _ARRAYS = np.ndarray | jax.Array | jax.ShapeDtypeStruct
 
 
@@ -35,6 +36,10 @@ class Design:
         chains: How many equal chains x and y hold, as in ``(4, 1)``, or one number for every
             sample. It implies ``serial``. A sample whose first axis has that length is shaped
             (chains, draws, ...); any other holds its chains end to end.
+        weights: Importance or survey weights, for x and for y: each is an array, the name of a
+            column, or None. Tests keep each row with a chance in proportion to its weight.
+        log_ratio: The log of y's density over x's under the null, up to a constant, at the rows
+            of x and at those of y. It stands for weights on x, and keeps tests exact and strong.
 
     Example:
         >>> import jax, swjax
@@ -51,6 +56,12 @@ class Design:
     serial: bool = False
     where: Any = None
     chains: int | Sequence[int] | None = None
+    weights: Any = None
+    log_ratio: Any = None
+
+    @property
+    def is_weighted(self) -> bool:
+        return self.weights is not None or self.log_ratio is not None
 
     def columns(self) -> list[Hashable]:
         """The columns that the design names."""
@@ -89,6 +100,18 @@ class _Static:
     value: Any = dataclasses.field(compare=False)
 
 
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class _Name:
+    """The name of a column, where the other sample may have an array."""
+
+    name: Hashable
+
+
+def _named(value: Any) -> Any:
+    return value.name if isinstance(value, _Name) else value
+
+
 class _Codes(np.ndarray):
     """Small numbers that stand in for wide ids, which come back unless the array is replaced."""
 
@@ -115,15 +138,23 @@ def _flatten(design: Design) -> tuple[list, tuple]:
             if field != "where" and all(isinstance(part, np.ndarray) for part in value):
                 value = value if _survive_narrowing(value) else _as_codes(value)
         leaves[field] = value
+    for field in WEIGHTING:
+        value = getattr(design, field)
+        is_pair = isinstance(value, tuple | list) and len(value) == 2
+        parts = [
+            _as_array(field, part) if _has_entries(part) else _Name(part) if is_name(part) else part
+            for part in (value if is_pair else [value])
+        ]
+        leaves[field] = tuple(parts) if is_pair else parts[0]
     return list(leaves.values()), (tuple(leaves), tuple(static.items()))
 
 
 def _unflatten(known: tuple, leaves: Iterable) -> Design:
     def restored(leaf: Any) -> Any:
-        return leaf.ids if isinstance(leaf, _Codes) and leaf.ids is not None else leaf
+        return leaf.ids if isinstance(leaf, _Codes) and leaf.ids is not None else _named(leaf)
 
     fields: dict[str, Any] = {
-        field: tuple(map(restored, value)) if type(value) is tuple else value
+        field: tuple(map(restored, value)) if type(value) is tuple else _named(value)
         for field, value in zip(known[0], leaves, strict=True)
     }
     return Design(**fields, **{field: static.value for field, static in known[1]})
@@ -210,6 +241,7 @@ def check_design(design: Any, samples: int = 2, columns: Collection[Hashable] = 
             samples == 1 or value is None or bool(names_in(value)) or is_pair,
             f"{field} must be a pair of arrays, one for x and one for y, or the name of a column.",
         )
+    _check_weighting(design, samples)
     if design.chains is not None:
         design = _with_chains_checked(design, samples)
     if design.paired and (design.strata is not None or design.clusters is not None):
@@ -224,6 +256,37 @@ def check_design(design: Any, samples: int = 2, columns: Collection[Hashable] = 
             "their rows may depend on each other in any way; leave serial and chains out."
         )
     return design
+
+
+def _check_weighting(design: Design, samples: int) -> None:
+    for field in WEIGHTING if samples == 2 else ():
+        value = getattr(design, field)
+        is_pair = (
+            len(value) == 2 if isinstance(value, tuple | list) else shape_of(value)[:-1] == (2,)
+        )
+        require(
+            value is None or is_name(value) or is_pair,
+            f"{field} must be a pair, one for x and one for y, as in weights=(w, None), or the "
+            "name of a column that both have.",
+        )
+    if design.log_ratio is None:
+        return
+    require(design.weights is None, "Give either weights or log_ratio, which implies its own.")
+    require(samples == 2, "log_ratio relates two samples. For several groups, give weights.")
+    require(
+        all(part is not None for part in for_each_sample(design.log_ratio)),
+        "log_ratio is needed at the rows of both x and y. If it is known for one sample only, "
+        "give its exponential as that sample's weights.",
+    )
+    require(
+        not design.paired and design.clusters is None,
+        "log_ratio is a ratio for one row, which says nothing of pairs or clusters. Give weights.",
+    )
+
+
+def for_each_sample(value: Any) -> tuple[Any, Any]:
+    """What a checked ``weights`` or ``log_ratio`` gives for x and for y."""
+    return (value, value) if value is None or is_name(value) else (value[0], value[1])
 
 
 def _with_chains_checked(design: Design, samples: int) -> Design:

@@ -5,6 +5,7 @@ with the share of its stratum's remaining units that x still needs (Knuth's sele
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -12,15 +13,16 @@ import numpy as np
 
 from swjax.core.compilation import compiled
 from swjax.core.edge import public
-from swjax.core.labels import WORD, Labels, count_ones, num_words
+from swjax.core.labels import WORD, Labels, count_ones, num_words, pack
 from swjax.core.numerics import Array, Tree, even_share, multiply_divmod, pad_to_multiple
 from swjax.core.platforms import per_platform, runs_on_cpu
-from swjax.core.randomness import Purpose, private_key, random_below, random_words
-from swjax.core.xp import gather, sort_with_order, unsort
+from swjax.core.randomness import Purpose, private_key, random_below, random_uniform, random_words
+from swjax.core.xp import gather, sort_with_order, stable_order, unsort
 from swjax.inputs import check_count, check_key, check_size
 from swjax.permutation.layout import Layout, lay_out
 
 _FEW_WORDS, _WINDOW_DRAWS = 64, 2**26
+_ROUNDS = 12  # Each about halves what a tilted split has in common with the one it came from.
 
 
 @public
@@ -125,6 +127,34 @@ def _fill_window(
     guess = jnp.minimum(needed, most)
     start = guess, np.True_, needed, jnp.zeros_like(guess, np.uint32)
     return jax.lax.while_loop(lambda state: state[1], improve, start)[2:]
+
+
+def tilt_splits(key: jax.Array, layout: Layout, log_ratio: jax.Array, numbers: Array) -> jax.Array:
+    """(words, splits) splits of free rows, whose chance is in proportion to the product of the
+    ratios of the units that they put in y.
+
+    A round pairs the units at random, and deals each pair's labels again. The observed split is
+    run backwards through all rounds, and every other forwards from there, so they are exchangeable
+    however well the rounds mix (Besag and Clifford 1989).
+    """
+    unit, used = jnp.arange(len(log_ratio), dtype=np.int32), layout.remaining > 0
+    observed = (unit < layout.quota[0])[:, None]
+    keys = jax.random.split(key, (2, _ROUNDS))
+    orders = jax.lax.map(lambda key: random_order(key, ~used, unit), keys[0])
+
+    def deal(numbers: Array, in_x: jax.Array, turn: tuple) -> tuple[jax.Array, None]:
+        key, order = turn
+        first, second = order[::2], order[1::2]
+        chance = jax.nn.sigmoid(log_ratio[second] - log_ratio[first])[:, None]
+        to_first = random_uniform(key, numbers, unit[: len(first), None]) < chance
+        a, b = gather(in_x, first), gather(in_x, second)
+        moves = (a != b) & gather(used, second)[:, None] & (a != to_first)
+        return in_x ^ gather(moves, stable_order(order) // 2), None
+
+    turns = keys[1], orders
+    hub = jax.lax.scan(partial(deal, np.zeros(1, np.int32)), observed, turns, reverse=True)[0]
+    drawn = jax.lax.scan(partial(deal, numbers), jnp.tile(hub, len(numbers)), turns)[0]
+    return pack(jnp.where(numbers == 0, observed, drawn))
 
 
 def enumerate_splits(

@@ -24,12 +24,22 @@ from swjax.core.edge import as_result, on_host, require, working_in
 from swjax.core.numerics import Array, Index, Tree, default_float, even_share
 from swjax.core.platforms import sized
 from swjax.core.sharding import replicate
-from swjax.core.xp import gather
-from swjax.permutation.decision import Limits, Tally, TwoSampleResult, decide, rank, reaches
+from swjax.core.xp import gather, total_by
+from swjax.inputs import pad_rows
+from swjax.permutation.decision import (
+    Limits,
+    Ranking,
+    Schedule,
+    Tally,
+    TwoSampleResult,
+    decide,
+    rank,
+    reaches,
+)
 from swjax.permutation.draws import shuffle_order
 from swjax.permutation.layout import Roles, roles_in
 from swjax.permutation.plan import Plan
-from swjax.permutation.splits import OfLayout, Splits
+from swjax.permutation.splits import OfLayout, OfTest, Splits
 from swjax.permutation.statistic import Evaluation, Shuffled, Statistic, SummedStatistic
 
 _STOPPING_BATCH = 96  # Most runs under a true null stop within this many splits.
@@ -106,31 +116,48 @@ def run(
         batch_for: The splits to size the batches for, so that runs of any length share their code.
     """
     reported_type, dtype = default_float(), jax.tree.leaves(rows)[0].dtype
-    most = int(plan.num_splits) if plan.scheme.enumerated else plan.num_permutations + 1
     with working_in(dtype), entered(mesh):
         prepared = prepare(plan, statistic, rows, settings, resampler, mesh)
-        size = partial(_batch_size, plan, statistic, prepared, batch_for or most)
-        stops = plan.stop_after and not plan.scheme.enumerated and not batch_for
-        step = bind(_step, prepared.state, prepared.resampler, plan.limits, statistic=statistic)
-        (observed, tally), (values, by_split) = scan_batches(
-            step, most, size, "split",
-            first_size=_STOPPING_BATCH if stops else None, is_finished=_has_stopped,
-        )  # fmt: skip
+        found, tally = evaluate_splits(plan.schedule, statistic, *prepared[:2], batch_for)
 
-    found = observed._replace(values=values, by_split=by_split)
-    ranking = rank(values, found.error, tally)
+    ranking = rank(found.values, found.error, tally)
     valid = plan.valid & require(
         ~(imprecise & ranking.has_many_ties()),
         "Some rows lie so far from the rest that even float64 cannot rank the splits. Remove "
         "sentinel or fill values, or use adaptive_test, which is robust to them.",
     )
     with np.errstate(over="ignore", invalid="ignore"):
-        reported = restore(values).astype(reported_type)
-    result = decide(reported, ranking, plan.alpha, valid)
+        reported = restore(found.values).astype(reported_type)
+    result = conclude(plan.schedule._replace(valid=valid), reported, ranking)
+    return Outcome(result, prepared, found, ranking.seen)
+
+
+def evaluate_splits(
+    schedule: Schedule,
+    statistic: Statistic,
+    state: Tree,
+    resampler: OfTest,
+    batch_for: int | None = None,
+) -> tuple[Evaluation, Tally]:
+    """The observed split's error and details with the values of all splits, and their tally."""
+    enumerated = xp.surely(schedule.enumerated)
+    size = partial(_batch_size, statistic, state, resampler, batch_for or schedule.most, enumerated)
+    stops = schedule.stop_after and not enumerated and not batch_for
+    step = bind(_step, state, resampler, schedule.limits, statistic=statistic)
+    (observed, tally), (values, by_split) = scan_batches(
+        step, schedule.most, size, "split",
+        first_size=_STOPPING_BATCH if stops else None, is_finished=_has_stopped,
+    )  # fmt: skip
+    return observed._replace(values=values, by_split=by_split), tally
+
+
+def conclude(schedule: Schedule, reported: Array, ranking: Ranking) -> TwoSampleResult:
+    """The result, from the splits' statistics in the user's units."""
+    result = decide(reported, ranking, schedule.alpha, schedule.valid)
     null = result.null_distribution
-    if not plan.scheme.enumerated:
-        null = xp.pad(null[1:], (0, most - len(null)), constant_values=np.nan)
-    return Outcome(result._replace(null_distribution=null), prepared, found, ranking.seen)
+    if not xp.surely(schedule.enumerated):
+        null = xp.pad(null[1:], (0, schedule.most - len(null)), constant_values=np.nan)
+    return result._replace(null_distribution=null)
 
 
 def prepare(
@@ -143,10 +170,13 @@ def prepare(
 ) -> Prepared:
     """Shuffle the rows, and let the statistic do what needs no labels."""
     layout = plan.layout.padded(len(jax.tree.leaves(rows)[0]))
-    roles = roles_in(layout)
+    roles, log_ratio = roles_in(layout), None
+    if plan.tilt is not None:
+        by_row, share = (pad_rows(array, len(layout.mask)) for array in plan.tilt)
+        roles, log_ratio = roles._replace(share=share), total_by(layout.unit, by_row)
     if resampler is None:
         counts = roles.in_x.sum(dtype=np.int32), plan.num_splits, plan.enumerated
-        resampler = Splits(plan.key, layout, *counts, plan.scheme, statistic.pilot > 0)
+        resampler = Splits(plan.key, layout, *counts, plan.scheme, statistic.pilot > 0, log_ratio)
     arguments = rows, settings, replace(resampler, layout=layout), roles
     is_widened = jax.tree.leaves(rows)[0].dtype == np.float64
     return _prepare(*replicate(mesh, on_host(arguments) if is_widened else arguments), statistic)
@@ -174,20 +204,22 @@ def _prepare(
     return Prepared(state, resampler, order, roles.in_x)
 
 
-def _batch_size(plan: Plan, statistic: Statistic, prepared: Prepared, total: int) -> int:
-    if plan.scheme.enumerated:  # The count changes with every size, and the batch should not.
+def _batch_size(
+    statistic: Statistic, state: Tree, resampler: OfTest, total: int, enumerated: bool
+) -> int:
+    if enumerated:  # The count changes with every size, and the batch should not.
         total = max(32, 2 ** (total - 1).bit_length())
     size, summed = even_share(total, LARGEST_BATCH), isinstance(statistic, SummedStatistic)
     # The driver pauses a sum by itself, so only very many rows make one worth measuring.
-    if not summed or 4 * size * len(prepared.order) > sized(*BATCH_BYTES):
-        evaluate = bind(_evaluate, prepared.state, prepared.resampler, statistic=statistic)
+    if not summed or 4 * size * resampler.num_rows > sized(*BATCH_BYTES):
+        evaluate = bind(_evaluate, state, resampler, statistic=statistic)
         size = size_batches(evaluate, total, in_time=not summed)
     return size + -size % 8 if size > 8 else size
 
 
 def _step(
     state: Tree,
-    resampler: OfLayout,
+    resampler: OfTest,
     limits: Limits,
     progress: _Progress | None,
     numbers: Array,
@@ -209,7 +241,7 @@ def _has_stopped(progress: _Progress) -> Array:
 
 
 def _evaluate_with_pauses(
-    state: Tree, resampler: OfLayout, numbers: Array, statistic: Statistic
+    state: Tree, resampler: OfTest, numbers: Array, statistic: Statistic
 ) -> Evaluation:
     if not (isinstance(statistic, SummedStatistic) and can_pause()):
         return _evaluate_now(state, resampler, numbers, statistic=statistic)
@@ -221,7 +253,7 @@ def _evaluate_with_pauses(
     return _finish(state, resampler, batch, sums, statistic)
 
 
-def _evaluate(state: Tree, resampler: OfLayout, numbers: Array, statistic: Statistic) -> Evaluation:
+def _evaluate(state: Tree, resampler: OfTest, numbers: Array, statistic: Statistic) -> Evaluation:
     batch = resampler.draw(with_pilot(numbers, statistic))
     found = statistic.evaluate(state, batch)
     return found._replace(values=resampler.scaled(found.values, batch, statistic.degree))
@@ -232,7 +264,7 @@ _evaluate_now = compiled("statistic", options=_WIDEST_VECTORS)(_evaluate)
 
 @compiled("statistic")
 def _begin(
-    state: Tree, resampler: OfLayout, numbers: Array, statistic: SummedStatistic
+    state: Tree, resampler: OfTest, numbers: Array, statistic: SummedStatistic
 ) -> tuple[Tree, Tree]:
     batch = resampler.draw(with_pilot(numbers, statistic))
     return batch, statistic.empty_sums(state, batch)
@@ -247,7 +279,7 @@ def _add(
 
 @compiled("statistic")
 def _finish(
-    state: Tree, resampler: OfLayout, batch: Tree, sums: Tree, statistic: SummedStatistic
+    state: Tree, resampler: OfTest, batch: Tree, sums: Tree, statistic: SummedStatistic
 ) -> Evaluation:
     found = statistic.finish(state, batch, sums)
     return found._replace(values=resampler.scaled(found.values, batch, statistic.degree))

@@ -52,12 +52,14 @@ def run_family(plan: Plan, family: Family, rows: Array, owners: np.ndarray) -> t
     A p-value is as the engine's would be for that hypothesis alone.
     """
     state, splits, *_ = prepare(plan, family, rows)
-    step = bind(_step, state, splits, owners, plan.limits, family=family, count=int(owners[-1]) + 1)
+    step = bind(
+        _step, state, splits, owners, plan.schedule.limits, family=family, count=int(owners[-1]) + 1
+    )
 
     def size() -> int:
         return int(np.clip(sized(*_BATCH_VALUES) // plan.capacity, 8, sized(*_LARGEST_BATCH)))
 
-    most = int(plan.num_splits) if plan.scheme.enumerated else plan.num_permutations + 1
+    most = plan.schedule.most
     (observed, tally), _ = scan_batches(step, most, size, "split", is_finished=_have_stopped)
     return observed, share(*tally.fraction(), default_float())
 

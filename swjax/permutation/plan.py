@@ -30,12 +30,21 @@ from swjax.inputs import (
 )
 from swjax.permutation.chains import end_to_end
 from swjax.permutation.clusters import are_copies, with_like_sizes
-from swjax.permutation.decision import Limits
+from swjax.permutation.decision import Schedule
 from swjax.permutation.design import Design, check_design, with_columns_read
 from swjax.permutation.grouping import in_shared_strata, lay_out_design, require_shared_strata
 from swjax.permutation.ids import Grouping, columns_of_design, read_grouping
-from swjax.permutation.layout import MANY, Layout, first_appearance
+from swjax.permutation.layout import Layout, first_appearance
 from swjax.permutation.serial import thinned
+from swjax.permutation.weighting import (
+    Tilt,
+    chances_by_ratio,
+    chances_by_weight,
+    columns_of_weights,
+    read_weighting,
+    thin,
+    tilt_of,
+)
 
 # Masses are counted in int32, a window of values at a time.
 MOST_ROWS = 2**25
@@ -51,16 +60,18 @@ class Scheme(NamedTuple):
         stratified: Whether there are strata or pairs.
         clustered: Whether there are clusters, so that n and m vary between splits.
         crossing: Whether there are strata other than pairs, so that a change may go both ways.
+        tilted: Whether a ratio of densities makes some splits likelier than others.
     """
 
     enumerated: bool | None
     stratified: bool
     clustered: bool
     crossing: bool
+    tilted: bool = False
 
     @property
     def free(self) -> bool:
-        return not (self.stratified or self.clustered)
+        return not (self.stratified or self.clustered or self.tilted)
 
 
 class Given(NamedTuple):
@@ -97,6 +108,9 @@ class Plan(NamedTuple):
         enumerated: Whether they are so few that all are used.
         valid: False if anything traced was bad.
         features: What the pair's columns stand for.
+        weights, tilt: Those of the rows, unless they have been thinned by them.
+        whole: If they have, the plan of the weighted rows, which is the one to report on.
+        members: (K, N) the rows of each group, if those are not just x and y.
     """
 
     key: jax.Array
@@ -112,6 +126,10 @@ class Plan(NamedTuple):
     alpha: Array = None
     num_permutations: int = 0
     stop_after: int | None = None
+    weights: Array | None = None
+    tilt: Tilt | None = None
+    whole: Any = None
+    members: Array | None = None
 
     @property
     def sizes(self) -> tuple[int, ...]:
@@ -122,7 +140,8 @@ class Plan(NamedTuple):
     def scheme(self) -> Scheme:
         crossing, clustered = self.design.strata is not None, self.design.clusters is not None
         enumerated = None if is_traced(self.enumerated) else bool(self.enumerated)
-        return Scheme(enumerated, bool(self.design.paired) or crossing, clustered, crossing)
+        stratified = bool(self.design.paired) or crossing
+        return Scheme(enumerated, stratified, clustered, crossing, self.tilt is not None)
 
     @property
     def capacity(self) -> int:
@@ -136,11 +155,9 @@ class Plan(NamedTuple):
         return bool(self.pair.in_x.sum() == self.pair.in_y.sum())
 
     @property
-    def limits(self) -> Limits:
-        """When a run ends. An enumeration is in no random order, so it cannot stop early."""
-        total = xp.where(self.enumerated, self.num_splits, self.num_permutations + 1)
-        stop_after = xp.where(self.enumerated, MANY, self.stop_after or MANY)
-        return Limits(total.astype(np.int32), stop_after.astype(np.int32))
+    def schedule(self) -> Schedule:
+        counts = self.num_permutations, self.stop_after, self.num_splits, self.enumerated
+        return Schedule(self.alpha, self.valid, *counts)
 
     def for_report(self) -> "Plan":
         """The plan without the user's own ids and masks, which its layout has replaced."""
@@ -148,7 +165,14 @@ class Plan(NamedTuple):
         strata, clusters = (
             None if ids is None else "given" for ids in (design.strata, design.clusters)
         )
-        return self._replace(design=Design(design.paired, strata, clusters, design.serial))
+        whole = self.whole and self.whole.for_report()
+        return self._replace(
+            design=Design(design.paired, strata, clusters, design.serial), whole=whole
+        )
+
+    def described(self) -> "Plan":
+        """The plan whose rows a report describes."""
+        return self.whole._replace(alpha=self.alpha) if self.whole else self
 
     def as_given(self, values: Array, fill: float | bool) -> Array:
         """The values of the plan's rows among all that the samples came with."""
@@ -184,6 +208,7 @@ class Plan(NamedTuple):
         enumerated = count <= (
             min(most, _MOST_ENUMERATED_WHEN_STOPPING) if self.stop_after else most
         )
+        enumerated = enumerated if self.tilt is None else np.False_
         plan = self._replace(layout=layout, num_splits=count, enumerated=enumerated)
         if self.alpha is None:
             return plan
@@ -237,6 +262,7 @@ def plan_samples(
     tables: bool = False,
     kinds: Kinds | None = None,
     can_mask: bool = True,
+    can_tilt: bool = False,
 ) -> Plan:
     """The rows that take part and their layout, with no splits planned yet.
 
@@ -247,14 +273,20 @@ def plan_samples(
         tables: Whether to encode text, dates and missing values, which are otherwise refused.
         kinds: What the user says that some of those columns hold.
         can_mask: Whether the statistic can leave out rows that only a traced value names.
+        can_tilt: Whether it centres each label on the row's own share of the splits, and so can
+            take tilted ones. Otherwise a ratio of densities thins the rows.
     """
     key, design = check_key(key), check_design(design)
     x, y, design = end_to_end(collect("x", x), collect("y", y), design)
-    columns, design = columns_of_design(design, x, y), with_columns_read(design, x, y)
-    read, permuted = partial(read_tables, kinds=kinds) if tables else read_numbers, use != "effect"
+    columns = columns_of_design(design, x, y) + columns_of_weights(design, {"x": x, "y": y})
+    design = with_columns_read(design, x, y)
+    read = partial(read_tables, kinds=kinds) if tables else read_numbers
     samples = read({"x": x, "y": y}, drop=columns, max_rows=max_rows, advice=advice)
     sizes = samples.sizes[0], samples.sizes[1]
     grouping = read_grouping(design, sizes)
+    weighting = read_weighting(design, x, y, sizes, grouping.where) if design.is_weighted else None
+    if weighting and not xp.surely(weighting.mask.all()):
+        grouping = grouping._replace(where=weighting.mask)
     pair, features = samples.encode(grouping.where)
     valid, given = pair.valid, Given.of(sizes, grouping, columns)
     if grouping.strata is not None and not design.paired:
@@ -263,6 +295,41 @@ def plan_samples(
         parts = {"x": slice(sizes[0]), "y": slice(sizes[0], None)}
         keep, long_enough = thinned(pair.rows, pair.mask, parts, design, use == "test")
         pair, valid = pair.only(keep), valid & long_enough
+    finish = partial(_lay_out_rows, key, given, design, grouping, features, can_mask)
+    if weighting is None:
+        return finish(pair, valid, permuted=use != "effect")
+
+    whole = finish(pair, valid & weighting.valid, permuted=False)
+    whole = whole._replace(weights=weighting.weights[whole.kept])
+    if use == "effect":
+        return whole
+    unit = grouping.strata if design.paired else grouping.clusters
+    if weighting.log_ratio is None:
+        rows = pair.rows if unit is None else None
+        chances, enough = chances_by_weight(weighting.weights, pair.members(), "xy", rows)
+    else:
+        tilt, enough = tilt_of(weighting.log_ratio, pair.in_x, pair.in_y)
+        if can_tilt and grouping.strata is None:
+            tilt = jax.tree.map(lambda by_row: by_row[whole.kept], tilt)
+            return whole._replace(tilt=tilt, valid=whole.valid & enough)
+        chances = chances_by_ratio(tilt, pair.in_x, pair.mask)
+    pair = pair.only(thin(key, chances, pair.mask, unit))
+    enough &= require(pair.in_x.any() & pair.in_y.any(), "The weights leave no rows to compare.")
+    return finish(pair, whole.valid & enough, permuted=True)._replace(whole=whole)
+
+
+def _lay_out_rows(
+    key: jax.Array,
+    given: Given,
+    design: Design,
+    grouping: Grouping,
+    features: Features,
+    can_mask: bool,
+    pair: Pair,
+    valid: Array,
+    permuted: bool,
+) -> Plan:
+    """The plan of the pair's rows, less those that could not be shuffled if they are to be."""
     if permuted and grouping.strata is not None and not design.paired:
         keep = in_shared_strata(grouping.strata, pair.in_x, pair.in_y)
         pair = pair.only(keep) if can_mask or not is_traced(keep) else pair
@@ -277,7 +344,7 @@ def plan_samples(
         "With a traced design, which rows take part is not known when the statistic is "
         "compiled. Write it as statistic(rows, in_x, where), and use only the rows in `where`.",
     )
-    kept = np.arange(sum(sizes))
+    kept = np.arange(len(pair.rows))
     if not is_traced(pair.mask) and not pair.mask.all():
         kept = kept[pair.mask]
         pair = pair._replace(rows=pair.rows[kept], in_x=pair.in_x[kept], in_y=pair.in_y[kept])
@@ -310,7 +377,7 @@ def level_to_plan_for(alpha: float | Array) -> float:
 
 def _check_units(plan: Plan, two_sided: bool) -> Array:
     """Refuse a design that can never reject. A tiny free sample gets its p-value all the same."""
-    if not (plan.scheme.stratified or plan.scheme.clustered or plan.design.serial):
+    if not (plan.scheme.stratified or plan.scheme.clustered or plan.design.serial or plan.whole):
         return True
     smallest = plan.smallest_pvalue(two_sided)
 
@@ -319,6 +386,8 @@ def _check_units(plan: Plan, two_sided: bool) -> Array:
         if plan.design.serial:
             n, m = plan.pair.members().sum(axis=1)
             units += f": thinning left {n} and {m} effective rows"
+        elif plan.whole:
+            units += ", or more even weights"
         return (
             f"There are too few units to ever reject: the design allows {plan.num_splits} splits, "
             f"so the smallest p-value is {smallest:.3g}, above alpha={plan.alpha:g}. "

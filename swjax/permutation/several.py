@@ -1,7 +1,7 @@
 """From one table with a group for each row, to a plan for any choice of its groups."""
 
-import dataclasses
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
@@ -22,6 +22,7 @@ from swjax.inputs import (
     read_columns,
     read_entries,
     read_tables,
+    read_weights,
 )
 from swjax.permutation.design import Design, check_design, is_name, names_in
 from swjax.permutation.grouping import check_units, require_shared_strata
@@ -29,6 +30,13 @@ from swjax.permutation.ids import Grouping, columns_repeating, cross, read_ids, 
 from swjax.permutation.layout import MANY, first_appearance, lay_out
 from swjax.permutation.plan import Given, Plan, match_cluster_sizes
 from swjax.permutation.serial import thinned
+from swjax.permutation.weighting import (
+    chances_by_weight,
+    columns_of_weights,
+    read_part,
+    require_one_weight,
+    thin,
+)
 
 MOST_GROUPS = 50
 
@@ -42,6 +50,7 @@ class Grouped(NamedTuple):
         given: With the rows that each came with, less those that the user masked.
         group: Each row's place among them.
         stratum, cluster: Each row's ids, if there are any.
+        whole, weights: If the rows were thinned by their weights, the rows before, and theirs.
     """
 
     key: jax.Array
@@ -54,13 +63,12 @@ class Grouped(NamedTuple):
     stratum: Array
     cluster: Array
     design: Design
+    whole: Any = None
+    weights: Array | None = None
 
     @property
     def capacity(self) -> int:
         return capacity_for(len(self.group))
-
-    def members(self) -> Array:
-        return self.group == np.arange(len(self.names))[:, None]
 
     def plan(
         self, groups: Sequence[int], alpha: Array, num_permutations: int, stop_after: int | None
@@ -78,6 +86,11 @@ class Grouped(NamedTuple):
         of_unit[layout.unit] = place
         features = self.features.take(kept)
         plan = Plan(self.key, pair, self.given, kept, self.design, layout, pair.valid, features)
+        plan = plan._replace(members=place == np.arange(len(groups))[:, None])
+        if self.weights is not None:
+            plan = plan._replace(weights=self.weights[kept])
+        if self.whole is not None and len(groups) == len(self.names):
+            plan = plan._replace(whole=self.whole.plan(groups, alpha, num_permutations, None)[0])
         # The splits are always drawn, since only those of two groups can be enumerated.
         plan = plan._replace(num_splits=np.int32(MANY), enumerated=np.False_, alpha=alpha)
         return plan._replace(num_permutations=num_permutations, stop_after=stop_after), of_unit
@@ -92,8 +105,11 @@ def read_groups(
     require(by is not None, "by must name a column or list the groups.")
     given = {"by": by, **{field: getattr(design, field) for field in Grouping._fields}}
     given = {field: value for field, value in given.items() if value is not None}
-    require_static("by and the design", given)
-    entries, drop = {}, []
+    require_static("by and the design", (given, design.weights))
+    entries, drop = (
+        {},
+        columns_of_weights(replace(design, weights=(design.weights, None)), {"data": data}),
+    )
     for field, value in given.items():
         columns = [read_column("data", data, name) for name in names_in(value)]
         entries[field] = columns or [read_entries(field, value)]
@@ -107,6 +123,11 @@ def read_groups(
             len(values) == size, f"{field} has {len(values)} entries, but data has {size} rows."
         )
     where = read_mask(entries.pop("where")) if "where" in entries else np.ones(size, bool)
+    weights = None
+    if design.weights is not None:
+        part = read_part("weights", design.weights, "data", data)
+        weights = read_weights("weights", part, size, where)
+        where = weights > 0
     ids = {f: cross([read_ids(f, [own], where, ["data"]) for own in entries[f]]) for f in entries}
     names, first_rows, group = _in_sorted_order(entries["by"][0], ids["by"], where)
     labels = print_entries(read_columns("data", data)[by] if is_name(by) else by, first_rows)
@@ -121,18 +142,33 @@ def read_groups(
     came_with = Given.of(sizes, Grouping(stratum, cluster, where), of_design)
     if design.serial:
         where = _thin(pair, group, where, names, design)
+    members, design = group == np.arange(len(names))[:, None], replace(design, where=None)
+
+    def grouped(where: Array, weights: Array | None = None) -> Grouped:
+        kept = np.flatnonzero(where)[np.argsort(group[where], kind="stable")]
+        ids = jax.tree.map(lambda own: own[kept], (group, stratum, cluster))
+        _check_units(*ids)
+        rows = pair._replace(rows=pair.rows[kept], in_x=ids[0] == 0, in_y=ids[0] > 0)
+        named = key, rows, features.take(kept), names, labels, came_with
+        weights = None if weights is None else weights[kept]
+        return Grouped(*named, ids[0], ids[1], ids[2], design, weights=weights)
+
+    whole = None if weights is None else grouped(where, weights)
+    if weights is not None:
+        require_static(
+            "compare thins weighted rows on the host, so its data and key", (key, pair.rows)
+        )
+        unit, called = stratum if design.paired else cluster, [f"group {n!r}" for n in names]
+        rows = pair.rows if unit is None else None
+        chances = chances_by_weight(weights, members & where, called, rows)[0]
+        if design.paired:
+            require_one_weight(chances, stratum, where)
+        with jax.ensure_compile_time_eval():
+            where = thin(key, chances, where, unit)
     if cluster is not None:
-        members = (group == np.arange(len(names))[:, None]) & where
-        where, alike = match_cluster_sizes(pair.rows, members, cluster, stratum, can_mask=False)
+        where, alike = match_cluster_sizes(pair.rows, members & where, cluster, stratum, False)
         pair = pair._replace(valid=pair.valid & alike)
-    kept = np.flatnonzero(where)[np.argsort(group[where], kind="stable")]
-    group, stratum, cluster = jax.tree.map(lambda by_row: by_row[kept], (group, stratum, cluster))
-    _check_units(group, stratum, cluster)
-    pair = pair._replace(rows=pair.rows[kept], in_x=group == 0, in_y=group > 0)
-    design = dataclasses.replace(design, where=None)
-    return Grouped(
-        key, pair, features.take(kept), names, labels, came_with, group, stratum, cluster, design
-    )
+    return grouped(where)._replace(whole=whole)
 
 
 def _in_sorted_order(labels: Array, ids: Array, where: Array) -> tuple[list, Array, Array]:

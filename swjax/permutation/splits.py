@@ -11,21 +11,22 @@ from swjax.core.labels import WORD, Labels, count_ones, pack
 from swjax.core.numerics import Array, Index, Tree
 from swjax.core.randomness import Purpose, private_key
 from swjax.core.xp import total_by
-from swjax.permutation.draws import draw_splits, enumerate_splits, shuffle_groups
+from swjax.permutation.draws import draw_splits, enumerate_splits, shuffle_groups, tilt_splits
 from swjax.permutation.layout import Layout
 from swjax.permutation.plan import Scheme
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class OfLayout:
-    """A resampler of a layout's units. The engine puts the layout's rows in the statistic's order.
-
-    Replicate 0 is the observed one, and those with negative numbers are a statistic's pilot.
-    """
+class OfTest:
+    """A resampler in which replicate 0 is the observed one, and the negative ones are a pilot."""
 
     key: jax.Array
-    layout: Layout
+
+    @property
+    def num_rows(self) -> int:
+        """How many labels a replicate holds at once."""
+        return 0
 
     def draw(self, numbers: jax.Array) -> Tree:
         raise NotImplementedError
@@ -37,12 +38,25 @@ class OfLayout:
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
+class OfLayout(OfTest):
+    """A resampler of a layout's units. The engine puts its rows in the statistic's order."""
+
+    layout: Layout
+
+    @property
+    def num_rows(self) -> int:
+        return len(self.layout.mask)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
 class Splits(OfLayout):
     """Splits of two groups, drawn at random or enumerated.
 
     Attributes:
         n: The rows in x under the observed split.
         pilot: Whether some splits must be random even if the others are enumerated.
+        log_ratio: Of each unit, if the splits are tilted.
     """
 
     n: Array
@@ -50,10 +64,13 @@ class Splits(OfLayout):
     enumerated: Array
     scheme: Scheme = field(metadata={"static": True})
     pilot: bool = field(metadata={"static": True})
+    log_ratio: Array | None = None
 
     def draw(self, numbers: jax.Array) -> Labels:
         layout, key = self.layout, private_key(jax.random.split(self.key)[1], Purpose.SPLITS)
-        if self.scheme.enumerated is False:
+        if self.log_ratio is not None:
+            words = tilt_splits(key, layout, self.log_ratio, numbers)
+        elif self.scheme.enumerated is False:
             words = draw_splits(key, layout, numbers)
         else:
             words = enumerate_splits(layout, self.num_splits, numbers, self.enumerated)

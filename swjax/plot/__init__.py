@@ -1,6 +1,7 @@
 """Pictures of results. This needs matplotlib, which the ``plot`` extra installs."""
 
 from swjax.plot.charts import null_distribution, power_curve
+from swjax.plot.posteriors import calibration
 from swjax.plot.sheet import differences
 
-__all__ = ["differences", "null_distribution", "power_curve"]
+__all__ = ["calibration", "differences", "null_distribution", "power_curve"]

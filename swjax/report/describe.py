@@ -29,17 +29,16 @@ def describe(
     pvalues: Array,
     scores: Array,
     groups: Sequence[str] = "xy",
-    members: Array | None = None,
     profiles: Profiles | None = None,
 ) -> Report:
     """The report on a plan's rows, whose features have these p-values and strengths of evidence.
 
     Args:
-        members: (K, N) the rows of each group, if they are not x and y.
         profiles: Those of the plan's columns, if they are at hand.
     """
+    tested, plan = Study.of(plan).members.sum(axis=1), plan.described()
     pair = plan.pair._replace(rows=plan.pair.rows.astype(np.float64, copy=False))
-    features, study = plan.features, Study.of(plan, members)
+    features, study = plan.features, Study.of(plan)
     profiles = profiles or profile_columns(pair, features, study)
     first, entries = _columns_to_show(features, profiles.sizes.max(axis=1))
     sizes, columns = features.largest(profiles.sizes), first + entries
@@ -78,7 +77,7 @@ def describe(
         kinds=Texts(features.kinds),
         left_out=Texts(str(name) for name, _ in left_out),
         reasons=Texts(reason for _, reason in left_out),
-        counts=_counts(plan, study),
+        counts=_counts(plan, study, tested),
         alpha=0.05 if plan.alpha is None else plan.alpha,
         order=order,
         profiles=profiles,
@@ -120,7 +119,7 @@ def _differences(
     return by_columns(of_block, values.T)
 
 
-def _counts(plan: Plan, study: Study) -> Counts:
+def _counts(plan: Plan, study: Study, tested: Array) -> Counts:
     design, mask = plan.design, study.members.any(axis=0)
 
     def of_units(ids: Array | None, given: Array | None) -> Array | None:
@@ -136,10 +135,15 @@ def _counts(plan: Plan, study: Study) -> Counts:
         "clusters": design.clusters is not None,
         "serial": design.serial,
     }
+    weighted = None
+    if study.weights is not None:
+        own = study.weights * study.members
+        weighted = np.stack([own.sum(axis=1) ** 2 / (own**2).sum(axis=1), tested])
     return Counts(
         rows=np.stack([study.members.sum(axis=1), np.array(plan.given.rows)]),
         strata=of_units(study.stratum, plan.given.strata),
         clusters=of_units(study.unit, plan.given.clusters),
         one_mix=one_mix,
         design=Texts(word for word, applies in words.items() if applies),
+        weighted=weighted,
     )

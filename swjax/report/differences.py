@@ -124,7 +124,7 @@ def _growth_of_rates(values: Array, masses: Array, study: Study) -> Array:
         rates = ratio(within(study.stratum, masses * values), within(study.stratum, masses))
     slopes = _SIDES[..., None] * (weights * (1 - 2 * rates))[:, None]
     growth = slopes.max(axis=3, where=masses[:, None] > 0, initial=-1)
-    is_free = study.unit is None and study.stratum is None
+    is_free = study.unit is None and study.stratum is None and study.weights is None
     return np.pad(growth if is_free else growth.clip(0), [(0, 0), (0, 0), (0, 1)])
 
 

@@ -88,7 +88,9 @@ def _gaps_of(report: Report, feature: int, groups: tuple[int, int] | None = None
     """Between these groups, or the two whose shares of gaps lie furthest apart."""
     missing = report.missing[feature]
     two = [*(groups or (missing.argmin(), missing.argmax()))]
-    rows = report.counts.rows[0, two]
+    rows = (report.counts.rows if report.counts.weighted is None else report.counts.weighted)[
+        0, two
+    ]
     if not abs(score_of_shares(missing[two] * rows, rows)) > _CLEAR:
         return []
     first, second = (f"{percent(missing[k])} of {shorten(report.groups[k])}" for k in two)
@@ -167,6 +169,16 @@ def basis_of(report: Report) -> list[str]:
         rows += "" if own is None else f"; {own[0]:,} of {own[1]:,} {name}"
     under = " under the design" if counts.design or np.ptp(counts.rows, axis=0).any() else ""
     notes = [f"Rows that counted{under}: {rows}."]
+    if counts.weighted is not None:
+        effective, tested = (
+            ", ".join(
+                f"{n:,.0f} in {shorten(name)}" for name, n in zip(report.groups, own, strict=True)
+            )
+            for own in counts.weighted
+        )
+        notes.append(f"The numbers are weighted. Effective sample size: {effective}.")
+        if np.any(counts.weighted[1] < counts.rows[0]):
+            notes.append(f"The test thinned the rows by their weights, and kept {tested}.")
     if "serial" in counts.design:
         notes.append("The series were thinned until their rows were nearly independent.")
     if "pairs" in counts.design:

@@ -28,6 +28,8 @@ class Counts(NamedTuple):
         strata, clusters: (2,) likewise, if the design has any.
         one_mix: Whether some stratum holds every group.
         design: Its words among "pairs", "strata", "clusters" and "serial".
+        weighted: (2, K) under weights, each group's effective sample size, and the rows of it that
+            the test kept.
     """
 
     rows: Array
@@ -35,6 +37,7 @@ class Counts(NamedTuple):
     clusters: Array | None
     one_mix: Array
     design: Texts
+    weighted: Array | None = None
 
 
 class Lead(NamedTuple):

@@ -18,27 +18,33 @@ class Study(NamedTuple):
     Attributes:
         members: (K, N) which rows are in each group.
         stratum, unit: (N,) numbers below N for strata or pairs, and for clusters, if there are any.
+        weights: (N,) the user's, if there are any.
     """
 
     members: Array
     stratum: Array | None = None
     unit: Array | None = None
+    weights: Array | None = None
 
     @classmethod
-    def of(cls, plan: Plan, members: Array | None = None) -> "Study":
+    def of(cls, plan: Plan) -> "Study":
         layout, scheme = plan.layout, plan.scheme
         return cls(
-            plan.pair.members() if members is None else members,
+            plan.pair.members() if plan.members is None else plan.members,
             roles_in(layout).stratum if scheme.stratified else None,
             layout.unit if scheme.clustered else None,
+            plan.weights,
         )
 
     def of_pair(self, first: int, second: int) -> tuple[np.ndarray, "Study"]:
         """The rows of two groups, and their own study."""
         members = np.asarray(self.members)[[first, second]]
         rows = np.flatnonzero(members.any(axis=0))
-        ids = jax.tree.map(lambda own: np.unique_inverse(own[rows])[1], (self.stratum, self.unit))
-        return rows, Study(members[:, rows], *ids)
+        stratum, unit = jax.tree.map(
+            lambda own: np.unique_inverse(own[rows])[1], (self.stratum, self.unit)
+        )
+        weights = None if self.weights is None else self.weights[rows]
+        return rows, Study(members[:, rows], stratum, unit, weights)
 
     def masses(self, known: Array, dtype: np.dtype) -> Array:
         """(k, K, N) weights for (k, N) marks of the rows that have a value, with a mean of 1.
@@ -47,6 +53,8 @@ class Study(NamedTuple):
         group has no weight. If all strata lack one, those with two groups count.
         """
         own = (known[:, None] & self.members).astype(dtype)
+        if self.weights is not None:
+            own = _with_mean_one(own * self.weights, dtype)
         if self.stratum is None:
             return own
         counts = within(self.stratum, own)
@@ -54,9 +62,12 @@ class Study(NamedTuple):
         complete = (present == len(self.members)) & known[:, None]
         usable = xp.where(complete.any(axis=2, keepdims=True), complete, present > 1)
         mix = ratio(usable, ratio(1, counts).sum(axis=1, keepdims=True))
-        masses = own * ratio(mix, counts)
-        rows = (masses > 0).sum(axis=2, keepdims=True)
-        return (masses * ratio(rows, masses.sum(axis=2, keepdims=True))).astype(dtype)
+        return _with_mean_one(own * ratio(mix, counts), dtype)
+
+
+def _with_mean_one(masses: Array, dtype: np.dtype) -> Array:
+    rows = (masses > 0).sum(axis=2, keepdims=True)
+    return (masses * ratio(rows, masses.sum(axis=2, keepdims=True))).astype(dtype)
 
 
 def within(ids: Array, values: Array) -> Array:

@@ -113,7 +113,9 @@ def feature_tests(
     """
     most = _MOST_BY_DEFAULT if num_permutations is None else num_permutations
     _, most, stop_after = check_settings(_RATE, most, stop_after)
-    plan = plan_samples(key, x, y, design, "features", tables=True, kinds=kinds, max_rows=MAX_ROWS)
+    plan = plan_samples(
+        key, x, y, design, "features", tables=True, kinds=kinds, max_rows=MAX_ROWS, can_tilt=True
+    )
     pair, features, count = plan.pair, plan.features, len(plan.features.kinds)
     needed = round(count / _RATE) - 1
     if num_permutations is None:
@@ -132,7 +134,8 @@ def feature_tests(
     scores = score_columns(pair, plan.capacity)
     evidence, pvalues = run_family(plan, Columnwise(plan.scheme), scores, owners)
     smallest = xp.maximum(plan.smallest_pvalue(), 1 / (most + 1))
-    profiles = profile_columns(pair, features, Study.of(plan))
+    shown = plan.described()
+    profiles = profile_columns(shown.pair, shown.features, Study.of(shown))
     report = now_or_later(
         _report_on, plan.for_report(), pvalues, evidence, smallest, profiles=profiles
     )

@@ -172,7 +172,7 @@ def compare(
     )
 
     parts, evidence = parts_of(plan, overall)
-    groups = Texts(grouped.labels), grouped.members(), most_true * smallest, scores
+    groups = Texts(grouped.labels), most_true * smallest, scores
     fitted = values, overall.prepared.state.rows, overall.prepared.order
     report = now_or_later(report_on, plan.for_report(), evidence, *groups, fitted=fitted)
     result = CompareResult(*overall.result, OrderedDict(zip(named, adjusted, strict=True)), **parts)

@@ -61,17 +61,18 @@ def mmd_test(
         raise ValueError("The linear kernel has no bandwidth; leave it out.")
     plan = plan_test(
         key, x, y, design, alpha, num_permutations, stop_after,
-        max_rows=MAX_ROWS, advice=ADVICE,
+        max_rows=MAX_ROWS, advice=ADVICE, can_tilt=True,
     )  # fmt: skip
     pool = plan.pool()
     run = partial(
         run_test, plan, rows=pad_columns(pool.rows, len(pool.rows)), imprecise=pool.imprecise
     )
+    tilted = plan.scheme.tilted
     if kernel == "linear":
-        return run(MeanGap(), restore=lambda gaps: pool.restore(gaps) ** 2)
+        return run(MeanGap(tilted), restore=lambda gaps: pool.restore(gaps) ** 2)
     if bandwidth is not None:
         bandwidth = pool.normalise(check_positive("bandwidth", bandwidth))
-    return run(SquaredMMD(kernel), settings=bandwidth)
+    return run(SquaredMMD(kernel, tilted), settings=bandwidth)
 
 
 @dataclass(frozen=True)
@@ -79,9 +80,10 @@ class SquaredMMD(Statistic):
     """The quadratic form of the kernel matrix in the difference of the two measures."""
 
     kernel: str
+    tilted: bool
     degree = 2.0
 
-    def init(self, key: jax.Array, pooled: Shuffled, bandwidth: Array) -> tuple[list, jax.Array]:
+    def init(self, key: jax.Array, pooled: Shuffled, bandwidth: Array) -> tuple:
         rows, both = pooled.rows * _HEADROOM, pooled.mask[:, None] & pooled.mask
         distances = jnp.where(both, jnp.sqrt(squared_distances_among(rows, pooled.mask)), 0)
         if bandwidth is None:
@@ -99,11 +101,12 @@ class SquaredMMD(Statistic):
         step = len(gram) // (_BANDS if len(gram) >= _FEWEST_IN_BANDS else 1)
         bands = [gram[start : start + step, start:] for start in range(0, len(gram), step)]
         twice = 1 + (np.arange(len(gram)) >= step).astype(gram.dtype)
-        return [band * twice[: band.shape[1]] for band in bands], jnp.abs(gram).sum() / count**2
+        bands = [band * twice[: band.shape[1]] for band in bands]
+        return bands, jnp.abs(gram).sum() / count**2, _share_of(pooled, self.tilted)
 
-    def evaluate(self, state: tuple[list, jax.Array], labels: Labels) -> Evaluation:
-        bands, typical = state
-        signed = jnp.subtract(*labels.weights(typical.dtype))
+    def evaluate(self, state: tuple, labels: Labels) -> Evaluation:
+        bands, typical, share = state
+        signed = jnp.subtract(*labels.weights(typical.dtype, share))
         products = jnp.concatenate([matmul(band, signed[-band.shape[1] :]) for band in bands])
         values = jnp.maximum(jnp.sum(signed * products, axis=0), 0)
         sum_error = 8 * typical * (1 / labels.n[0] + 1 / labels.m[0]) ** 0.5
@@ -114,14 +117,20 @@ class SquaredMMD(Statistic):
 class MeanGap(Statistic):
     """The distance between the means, whose square is the linear kernel's MMD²."""
 
+    tilted: bool
     degree = 1.0
 
-    def init(self, key: jax.Array, pooled: Shuffled, settings: None) -> tuple[jax.Array, ...]:
+    def init(self, key: jax.Array, pooled: Shuffled, settings: None) -> tuple:
         rows = jnp.where(pooled.mask[:, None], pooled.rows - pooled.rows[0], 0)
-        return rows.T, jnp.sqrt(jnp.sum(pooled.rows**2) / pooled.mask.sum())
+        typical = jnp.sqrt(jnp.sum(pooled.rows**2) / pooled.mask.sum())
+        return rows.T, typical, _share_of(pooled, self.tilted)
 
-    def evaluate(self, state: tuple[jax.Array, ...], labels: Labels) -> Evaluation:
-        columns, typical = state
-        gaps = matmul(columns, jnp.subtract(*labels.weights(columns.dtype)))
+    def evaluate(self, state: tuple, labels: Labels) -> Evaluation:
+        columns, typical, share = state
+        gaps = matmul(columns, jnp.subtract(*labels.weights(columns.dtype, share)))
         values = jnp.linalg.norm(gaps, axis=0)
         return Evaluation(values, jnp.finfo(values.dtype).eps * (4 * typical + 16 * values[0]))
+
+
+def _share_of(pooled: Shuffled, tilted: bool) -> jax.Array | None:
+    return pooled.share.astype(pooled.rows.dtype) if tilted else None

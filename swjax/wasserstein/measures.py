@@ -73,7 +73,8 @@ def read_measures(named: Mapping[str, Data], weights: tuple[Data, Data]) -> Meas
     Args:
         named: The samples, under the names that messages call them by.
     """
-    given, masses, kept = read_samples(named), None, [None, None]
+    given, masses = read_samples(named), None
+    kept: list = [None, None]
     if any(own is not None for own in weights):
         masses = []
         for (name, data), own, sample in zip(named.items(), weights, given, strict=True):

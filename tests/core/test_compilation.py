@@ -4,7 +4,6 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-import swjax
 from swjax.core import compilation
 from tests.references import compilations
 
@@ -15,14 +14,17 @@ def small_store(monkeypatch):
     monkeypatch.setattr(compilation, "programs", compilation.Store(1500))
 
 
-def project(width):
-    assert swjax.project(np.ones((2, width)), np.ones((1, width)))[0, 0] == width
+_total = compilation.compiled()(lambda values: values.sum())
+
+
+def total(width):
+    assert _total(np.ones(width)) == width
 
 
 def test_new_shapes_free_old_executables(small_store):
     def live_after(widths):
         for width in widths:
-            project(width)
+            total(width)
         return len(jax.extend.backend.get_backend().live_executables())
 
     assert live_after(range(1, 11)) >= live_after(range(11, 41))
@@ -30,11 +32,11 @@ def test_new_shapes_free_old_executables(small_store):
 
 def test_code_in_use_stays_and_so_does_the_users_own(small_store):
     own = jax.jit(lambda a: jnp.sin(a))
-    own(1.0), project(1)
+    own(1.0), total(1)
     with compilations() as compiled:
         for width in range(2, 22):
-            project(width), project(1)
+            total(width), total(1)
         own(1.0)
         assert len(compiled) == 20
-        project(2)
+        total(2)
         assert len(compiled) == 21

@@ -176,7 +176,8 @@ def test_float64_without_a_cpu_backend_runs_on_a_gpu_or_is_refused(key, monkeypa
         return devices
 
     monkeypatch.setattr(jax, "local_devices", local_devices)
-    cost = partial(swjax.sliced_wasserstein_cost, TIMESTAMPS, TIMESTAMPS + 20, [[1]])
+    observed = [np.arange(2 * len(TIMESTAMPS)) < len(TIMESTAMPS)]
+    cost = partial(swjax.permutation_statistics, TIMESTAMPS, TIMESTAMPS + 20, [[1]], observed)
     if accelerator == "gpu":
         assert cost() == pytest.approx(400)
     else:

@@ -189,3 +189,16 @@ def test_strata_that_come_in_the_order_of_their_gaps_keep_the_level(key):
 def test_a_paired_sample_does_not_differ_from_itself(key):
     for x in normal(10, 30, 12):
         assert swjax.adaptive_test(key, x, x, design=swjax.Design(paired=True)).pvalue == 1
+
+
+@pytest.mark.slow
+def test_a_long_column_is_tested_in_cells_with_the_power_of_its_rows(key):
+    x, y = normal(40_000), normal(30_001, seed=1)
+    assert not swjax.adaptive_test(key, x, y).reject
+    shifted = swjax.adaptive_test(key, x, y + 0.04)
+    z = abs(scipy.stats.ttest_ind(x, y + 0.04).statistic)
+    assert shifted.reject and shifted.feature_scores[0] == pytest.approx(z, abs=0.3)
+    clump = swjax.adaptive_test(key, x, np.r_[y[400:], 1 + normal(400, seed=2) / 100])
+    assert clump.reject and np.isfinite(clump.x_scores).all()
+    rounded = swjax.adaptive_test(key, x, np.r_[y[300:], y[:300].round(2)])
+    assert rounded.view_pvalues["heaping"] <= 0.01 and "differ" in rounded.summary()

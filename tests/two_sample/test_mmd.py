@@ -30,6 +30,18 @@ def test_matches_the_textbook_formula_on_every_split(key, kernel, bandwidth):
         assert result.pvalue == pytest.approx(exact_pvalue(expected))
 
 
+def test_wide_rows_keep_their_small_distances_among_many(key):
+    """Half of the rows lie in a tight far cluster with copies, which a product alone would blur."""
+    rows = normal(700, 50)
+    rows[::2] = 30 + normal(350, 50, seed=1)[np.arange(350) // 2] / 10
+    distances, signs = pdist(rows), np.repeat([1 / 301, -1 / 399], [301, 399])
+    for bandwidth in None, 0.5:
+        h = bandwidth or np.median(distances[distances > 0])
+        result = swjax.mmd_test(key, rows[:301], rows[301:], kernel="laplace", bandwidth=bandwidth)
+        expected = signs @ KERNELS["laplace"](rows, rows, h) @ signs
+        assert result.statistic == pytest.approx(expected, rel=1e-3)
+
+
 @pytest.mark.parametrize(
     ("rows", "options", "cause"),
     [

@@ -208,3 +208,21 @@ def test_weighted_rows_match_pot_with_gradients(key, p):
     slopes = jax.grad(distance, (0, 1))(x, a)
     change = expected(x + step * by_x, a + step * by_a) - expected(x, a)
     assert np.sum(slopes[0] * by_x) + slopes[1] @ by_a == pytest.approx(change / step, rel=1e-2)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_long_rows_match_pot_with_their_gradient(weighted):
+    x, y, directions = normal(1500, 3), normal(2600, 3, seed=1) * 1.2, normal(24, 3, seed=2)
+    a, b = (np.exp(rows[:, 0]) / np.exp(rows[:, 0]).sum() if weighted else None for rows in (x, y))
+
+    def expected(x):
+        return ot.sliced_wasserstein_distance(x, y, a, b, projections=directions.T) ** 2
+
+    def cost(x):
+        return swjax.sliced_wasserstein_cost(x, y, directions, x_weights=a, y_weights=b)
+
+    value, gradient = jax.jit(jax.value_and_grad(cost))(x)
+    np.testing.assert_allclose([value, cost(x)], expected(x), rtol=1e-4)
+    step = 1e-6 * x
+    change = (expected(x + step) - expected(x - step)) / 2
+    assert np.sum(gradient * step) == pytest.approx(change, rel=1e-3)

@@ -105,6 +105,7 @@ def adaptive_test(
     plan = plan_test(
         key, x, y, design, alpha, num_permutations, stop_after,
         max_rows=MAX_ROWS, advice="Use sw_test, or draw a subsample.", tables=True, kinds=kinds,
+        can_tilt=True,
     )  # fmt: skip
     own = [apply_view(name, view, plan) for name, view in views.items()]
     for viewed in own:

@@ -131,7 +131,7 @@ def _measure(values: Array, mask: Array, offset: Array, eps: Array) -> tuple[Val
         is_round, rounding = find_round_values(ordered + offset, count)
         # Quarters cannot overflow when they are subtracted.
         ordered = _narrow_wide_gaps(ordered / 4)
-        centre, spread = _centre_and_spread(ordered, inside, count)
+        centre, spread = centre_and_spread(ordered, inside, count)
         unit = xp.where(spread > 0, spread, 1)
         balanced = xp.clip((ordered - centre) / unit, -_FARTHEST, _FARTHEST)
         # A positive column's logarithm is taken from zero, which makes a product a sum.
@@ -159,7 +159,7 @@ def _narrow_wide_gaps(ordered: Array) -> Array:
     return xp.where(dwarfed, xp.take_along_axis(closed, tie_groups(ordered)[0], axis=1), ordered)
 
 
-def _centre_and_spread(ordered: Array, inside: Array, count: Array) -> tuple[Array, Array]:
+def centre_and_spread(ordered: Array, inside: Array, count: Array) -> tuple[Array, Array]:
     """The spread is the deviation weighted by its own size, so all 0/1 features get one scale,
     where a standard deviation would blow up the rare ones."""
     cut = count // round(1 / _TRIMMED)

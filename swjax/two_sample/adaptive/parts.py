@@ -62,17 +62,14 @@ def report_on(
     plan: Plan,
     evidence: Evidence,
     groups: Sequence[str] = "xy",
-    members: np.ndarray | None = None,
     smallest_pvalue: float = 0.0,
     pair_scores: np.ndarray | None = None,
     fitted: Fitted | None = None,
 ) -> Report:
     """``describe``, with the relations that the views found."""
     pvalues, scores, details, of_relations, lead = jax.tree.map(np.asarray, evidence)
-    relations = describe_relations(
-        plan, Study.of(plan, members), details, of_relations, pvalues, fitted
-    )
-    report = describe(plan, pvalues, scores, groups, members)
+    relations = describe_relations(plan, Study.of(plan), details, of_relations, pvalues, fitted)
+    report = describe(plan, pvalues, scores, groups)
     return report._replace(
         smallest_pvalue=smallest_pvalue, pair_scores=pair_scores, relations=relations, lead=lead
     )

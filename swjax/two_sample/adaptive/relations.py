@@ -70,6 +70,7 @@ def describe_relations(
     own, unit = in_safe_units(gather(by_column, columns[:, :2].ravel()), plan.pair.mask)
     own = pad_rows(own.T, len(order), default_float()).T.reshape(len(kinds), 2, -1)
     members = pad_rows(study.members.T, len(order)).T
+    found: tuple
     if len(owners) > 1:
         found = on_host(_residuals(state, order, columns[:, 0], own, members))
     else:  # A lone column has no other to predict it.

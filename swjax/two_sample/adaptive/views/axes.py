@@ -51,7 +51,7 @@ def fit(pool: Pool) -> tuple[Axes, list[Block]]:
     length = jnp.exp(logs / (2 * jnp.sum(squares > 0, 2, logs.dtype, keepdims=True) + 1e-9))
     pulled = points / _reach(points, 2 * length)
     centred = (pulled - mean_over(rows.mask, pulled)) * rows.mask
-    variances, vectors = jax.vmap(_principal_axes)(centred)
+    variances, vectors = jax.vmap(principal_axes)(centred)
 
     shares = variances / (variances.sum(axis=1, keepdims=True) + 1e-30)
     ridges = np.array([*_LOCATIONS.values(), *_RADII.values()], shares.dtype)[:, None]
@@ -110,7 +110,8 @@ def _reach(points: jax.Array, length: jax.Array) -> jax.Array:
     return jnp.maximum(length, jnp.linalg.norm(points, axis=1, keepdims=True))
 
 
-def _principal_axes(centred: jax.Array) -> tuple[jax.Array, jax.Array]:
+def principal_axes(centred: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The sums of squares along the axes of (D, rows) values, largest first, and the axes."""
     tall = len(centred) <= centred.shape[1]
     moments = matmul(centred, centred.T) if tall else matmul(centred.T, centred)
     variances, vectors = unbatched_on_cpu(partial(jnp.linalg.eigh, symmetrize_input=False))(moments)

@@ -142,10 +142,10 @@ def _fit_models(pool: Pool) -> tuple[Models, jax.Array]:
     dim, origin = len(columns.origin), columns.origin[:, None]
     terms, centres, gains = standardise(_terms(pool.core, origin, pool.rows), pool.rows.mask)
     ridges = (np.repeat(_RIDGES, dim, axis=1)[:, None] * np.eye(3 * dim)).astype(terms.dtype)
-    precision = _inverse(matmul(terms, terms.mT) + ridges * (pool.size / 400).clip(1))
+    precision = inverse(matmul(terms, terms.mT) + ridges * (pool.size / 400).clip(1))
     # One inverse serves every column: its own family's terms are conditioned out of it.
     own = jnp.tile(columns.families[:, None] == columns.families, (3, 3)).astype(terms.dtype)
-    within = _inverse(precision * own)
+    within = inverse(precision * own)
     return Models(pool.core, origin, centres, gains, precision, within, own[:dim], pool.size), terms
 
 
@@ -178,7 +178,7 @@ def bands_of(scores: jax.Array) -> jax.Array:
 
 @jax.vmap
 @unbatched_on_cpu
-def _inverse(matrix: jax.Array) -> jax.Array:
+def inverse(matrix: jax.Array) -> jax.Array:
     """Of a positive definite matrix. Without pivots it compiles to two calls of LAPACK."""
     root = jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
     root = jax.lax.linalg.triangular_solve(

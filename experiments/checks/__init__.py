@@ -1,0 +1,1 @@
+"""Experiments on posteriors, weighted rows and copying."""
