@@ -82,24 +82,15 @@ def numpy_frames(key: Any, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.linalg.qr(np.random.default_rng(0).standard_normal(shape, np.float32))[0]
 
 
-def _mmd(xp: Any, rows: Any, signs: Any) -> Any:
-    lengths = (rows**2).sum(axis=1)
-    squares = lengths[:, None] + lengths - 2 * rows @ rows.T
-    values = (signs @ xp.exp(squares / (-2 * xp.median(squares))) * signs).sum(axis=1)
-    return (values >= values[0]).mean()
-
-
 def numpy_mmd(key: Any, x: np.ndarray, y: np.ndarray) -> float:
     """A kernel matrix with the median bandwidth, times a matrix of signs."""
-    signs = np.tile(np.repeat(np.float32([1 / len(x), -1 / len(y)]), [len(x), len(y)]), (1000, 1))
+    rows, shares = np.concatenate([x, y]), np.array([1 / len(x), -1 / len(y)], np.float32)
+    signs = np.tile(shares.repeat([len(x), len(y)]), (1000, 1))
     np.random.default_rng(0).permuted(signs[1:], axis=1, out=signs[1:])
-    return _mmd(np, np.concatenate([x, y]), signs)
-
-
-def jax_mmd(key: jax.Array, x: jax.Array, y: jax.Array) -> jax.Array:
-    first = jnp.where(jnp.arange(len(x) + len(y)) < len(x), 1 / len(x), -1 / len(y))
-    others = jax.random.permutation(key, jnp.tile(first, (999, 1)), axis=1, independent=True)
-    return _mmd(jnp, jnp.concatenate([x, y]), jnp.vstack([first, others]))
+    lengths = (rows**2).sum(axis=1)
+    squares = lengths[:, None] + lengths - 2 * rows @ rows.T
+    values = (signs @ np.exp(squares / (-2 * np.median(squares))) * signs).sum(axis=1)
+    return (values >= values[0]).mean()
 
 
 def _permuted(statistic: Callable, x: np.ndarray, y: np.ndarray, count: int) -> float:

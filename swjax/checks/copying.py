@@ -34,12 +34,13 @@ class CopyingResult(NamedTuple):
 
     Attributes:
         share: The share of generated rows that are near copies of training rows, beyond those
-            that lie as near by chance.
+            that lie as near by chance. It is 0 unless any are ``copied``.
         scores: For each generated row, 1 less its distance to the nearest training row, over that
             row's distance to the nearest other real one. It is 1 for an exact copy, and 0 if that
             is negative or a held-out row lies as near.
         nearest: The place of that training row.
-        copied: Which generated rows score high enough to be counted, if the test rejects.
+        copied: Which generated rows score high enough to be counted, if the test rejects or they
+            are far more than chance gives.
     """
 
     statistic: jax.Array
@@ -102,19 +103,30 @@ def copying_test(
     result = on_host(permutation_test(key, marks[:n], marks[n:], _largest_excess, **options))
 
     (to_training, source), (to_held_out, other) = nearest(made, real[:n]), nearest(made, real[n:])
-    of_training = xp.where(to_training < to_held_out, to_training / spacing[source], np.inf)
-    of_held_out = xp.where(to_held_out < to_training, to_held_out / spacing[n + other], np.inf)
-    copies, by_chance = (
-        (own[:, None] <= _NEARNESS).sum(axis=0) for own in (of_training, of_held_out)
-    )
+    reaches = to_training / spacing[source], to_held_out / spacing[n + other]
+    of_training = xp.where(to_training < to_held_out, reaches[0], np.inf)
+    # By chance, training rows make up their own share of the real rows that lie nearest.
+    in_training = _repeats(real[:n])[source] * (to_training <= to_held_out)
+    in_held_out = _repeats(real[n:])[other] * (to_held_out <= to_training)
+    beyond_chance = ratio(in_training - in_held_out * n / m, in_training + in_held_out)
+    is_near = xp.where(in_training > 0, *reaches)[:, None] <= _NEARNESS
+    excess, noise = (beyond_chance[:, None] * is_near).sum(axis=0), (is_near.sum(0) * n / m) ** 0.5
     # A wider reach takes in more copies, and more that are near by chance.
-    excess, noise = copies - by_chance * n / m, xp.sqrt((by_chance + 1) * n / m * (1 + n / m))
     reach = (excess - 2 * noise).argmax()
-    share, scores = nan_unless(
-        valid, (excess[reach].clip(0) / len(made), (1 - of_training).clip(0))
-    )
-    copied = result.reject & (of_training <= xp.take(_NEARNESS, reach))
+    # A few rows that are copied very often cannot make the p-value small, but are still copied.
+    is_clear = result.reject | (excess[reach] > 4 * noise[reach])
+    copied = valid & is_clear & (of_training <= xp.take(_NEARNESS, reach))
+    share = (is_clear * excess[reach] / len(made)).clip(0, 1)
+    share, scores = nan_unless(valid, (share, (1 - of_training).clip(0)))
     return as_result(CopyingResult(*result, share, scores, source, copied))
+
+
+def _repeats(rows: Array) -> Array:
+    """How often each row occurs. Equal rows have one projection, and others as good as never do."""
+    direction = np.sqrt(np.arange(2, rows.shape[1] + 2) + np.pi)
+    places = xp.sum(rows * direction.astype(xp.finest_float(rows)), axis=1)
+    ordered = xp.sort(places)
+    return xp.searchsorted(ordered, places, side="right") - xp.searchsorted(ordered, places)
 
 
 def _largest_excess(marks: jax.Array, in_training: jax.Array) -> jax.Array:

@@ -62,6 +62,7 @@ stable_order = either(partial(np.argsort, stable=True), radix.order_of)
 interp_rows = either(
     np.vectorize(np.interp, signature="(n),(k),(k)->(n)"), jax.vmap(jnp.interp, (0, 0, None))
 )
+dots = either(np.vecdot, lambda a, b: jnp.sum(a * b, axis=-1))
 row_dots = either(partial(np.einsum, "ij,j"), lambda rows, weights: jnp.sum(rows * weights, 1))
 
 

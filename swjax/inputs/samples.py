@@ -141,7 +141,10 @@ def read_weights(name: str, weights: Data, count: int, mask: Array = None) -> Ar
             f"{name} has a missing or infinite weight in row {np.isfinite(weights).argmin()}."
         )
     elif weights.min() < 0:
-        raise ValueError(f"{name} has a negative weight in row {np.argmax(weights < 0)}.")
+        raise ValueError(
+            f"{name} has a negative weight in row {np.argmax(weights < 0)}. If these are "
+            "logarithms, give their exponentials."
+        )
     elif weights.max() == 0:
         raise ValueError(f"{name} sum to zero; at least one must be positive.")
     return weights / weights.max()

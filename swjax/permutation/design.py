@@ -266,8 +266,8 @@ def _check_weighting(design: Design, samples: int) -> None:
         )
         require(
             value is None or is_name(value) or is_pair,
-            f"{field} must be a pair, one for x and one for y, as in weights=(w, None), or the "
-            "name of a column that both have.",
+            f"{field} must be a pair, with its values at the rows of x and at those of y, or the "
+            "name of a column that both have. A sample without weights takes None.",
         )
     if design.log_ratio is None:
         return

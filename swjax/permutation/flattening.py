@@ -28,11 +28,12 @@ _LEVELS = np.array([np.inf, 1, 0.99, 0.97, 0.93, 0.87, 0.8, 0.7, 0.6, 0.5, 0.35,
 
 
 @staged()
-def flattened(rows: Array, weights: Array, members: Array) -> Array:
-    """Weights for the (K, N) groups, at the cut that promises the smallest standard error."""
+def flattened(rows: Array, weights: Array, members: Array) -> tuple[Array, Array]:
+    """Weights for the (K, N) groups, at the cut that promises the smallest standard error, and the
+    (K, N) predictions that they were divided by."""
     own = weights * members
     if rows.shape[1] > _MOST_TERMS:
-        return own
+        return own, 0 * own
     predicted = xp.stack([_predict(rows, *group) for group in zip(own, members, strict=True)])
     ordered = xp.sort(xp.where(members, predicted, np.inf), axis=1)
 
@@ -45,8 +46,9 @@ def flattened(rows: Array, weights: Array, members: Array) -> Array:
         weights = at(level)
         return ratio(weights.max(axis=1), weights.sum(axis=1)).sum()
 
-    levels = _LEVELS + 0 * own[0, 0]
-    return at(levels[xp.map_stacked(variance, levels).argmin()])
+    levels = xp.asarray(_LEVELS) + 0 * own[0, 0]
+    best = levels[xp.map_stacked(variance, levels).argmin()]
+    return at(best), predicted * (best <= 1)
 
 
 def _predict(rows: Array, weights: Array, own: Array) -> Array:

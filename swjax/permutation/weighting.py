@@ -34,6 +34,7 @@ from swjax.permutation.layout import first_appearance
 
 # If fewer rows are kept, and a smaller share, the weights seen say too little of those not seen.
 _FEWEST_KEPT, _LEAST_SHARE = 20, 0.4
+_MOST_UNEXPLORED, _GAP = 0.2, 5
 _BISECTIONS, _CUTS = 40, 33
 _FARTHEST = 80  # A log ratio this far from the balance point settles a row's sample.
 
@@ -145,9 +146,12 @@ def chances_by_weight(
     Args:
         rows: Those to flatten the weights by, or None if the rows are kept in pairs or clusters.
     """
-    own = weights * members if rows is None else flattened(rows, weights, members)
+    own, valid = weights * members, np.True_
+    if rows is not None:
+        own, predicted = flattened(rows, weights, members)
+        for name, logs, inside in zip(names, predicted, members, strict=True):
+            valid &= _require_explored(name, logs, inside, weights * (members & ~inside))
     own = ratio(own, own.max(axis=1, keepdims=True))
-    valid = np.True_
     for name, chances, inside in zip(names, own, members, strict=True):
         valid &= require(
             chances.sum() >= xp.minimum(_FEWEST_KEPT, _LEAST_SHARE * inside.sum()),
@@ -158,6 +162,27 @@ def chances_by_weight(
             ),
         )
     return own.sum(axis=0), valid
+
+
+def _require_explored(name: str, logs: Array, own: Array, others: Array) -> Array:
+    """Refuse if much of another sample lies where this one's log weights would be far above any
+    that it has. Such rows cannot be compared, and a test of the rest would look reassuring.
+
+    Args:
+        others: (K, N) the other samples' weights.
+    """
+    ordered = xp.sort(xp.where(own, logs, np.inf))
+    middle, top = ordered[(own.sum() - 1) // 2], ordered[own.sum() - 1]
+    is_beyond = logs > top + xp.maximum(2 * (top - middle), _GAP)
+    share = ratio(1.0 * (others * is_beyond).sum(axis=1), others.sum(axis=1)).max()
+    return require(
+        share < _MOST_UNEXPLORED,
+        lambda: (
+            f"{share:.0%} of the other sample lies far beyond all the rows of {name}, in the "
+            "direction in which the weights rise, so they hardly overlap there. Either they "
+            f"differ, or {name} has missed that part of its target."
+        ),
+    )
 
 
 def require_one_weight(weights: Array, pairs: Array, mask: Array) -> Array:
@@ -171,7 +196,8 @@ def require_one_weight(weights: Array, pairs: Array, mask: Array) -> Array:
 def tilt_of(log_ratio: Array, in_x: Array, in_y: Array) -> tuple[Tilt, Array]:
     """The tilt, and whether a traced one leaves any doubt about which rows are in x."""
     tilt, n, m = _balance(log_ratio, in_x | in_y, in_x.sum()), in_x.sum(), in_y.sum()
-    return tilt, require(
+    valid = _require_explored("x", log_ratio, in_x, in_y[None])
+    return tilt, valid & require(
         xp.sum(tilt.share * (1 - tilt.share)) >= xp.minimum(2, 0.5 / (1 / n + 1 / m)),
         "The samples hardly overlap in log_ratio, so no weighting of x can stand for y, and "
         "there is nothing to compare. Either they differ grossly, or x needs more rows.",

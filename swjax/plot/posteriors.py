@@ -40,19 +40,24 @@ def calibration(result: Any, *, top: int = 6) -> Figure:
         ),
         "quantile": (_LEVELS, below, "too high", "too low"),
     }
-    figure, axes = plt.subplots(1, 2, figsize=(9, 3.8), sharey=True, layout="constrained")
+    figure, axes = plt.subplots(1, 2, figsize=(10, 3.8), sharey=True, layout="constrained")
     for ax, (title, (levels, shares, above, under)) in zip(axes, panels.items(), strict=True):
         band = 100 * Z_95 * np.sqrt(levels * (1 - levels) / len(result.ranks))
-        ax.fill_between(100 * levels, -band, band, color="0.9", linewidth=0)
+        usual = ax.fill_between(100 * levels, -band, band, color="0.9", linewidth=0)
         ax.axhline(0, color="0.3", linewidth=0.8)
         lines = ax.plot(100 * levels, 100 * (shares - levels[:, None]))
         ax.set(xlabel=f"the posterior's {title}, %", xlim=(0, 100))
         for word, height in (above, 0.97), (under, 0.03):
             ax.text(0.02, height, word, color="0.4", va="center", transform=ax.transAxes)
     reach = 1.1 * max(map(abs, axes[0].get_ylim()))
-    axes[0].set(ylim=(-reach, reach), ylabel="points more than the level", title="Truths inside")
-    axes[1].set(title="Truths below")
+    axes[0].set(
+        ylim=(-reach, reach),
+        ylabel="% of truths, less the % expected",
+        title="Truths inside the interval",
+    )
+    axes[1].set(title="Truths below the quantile")
     labels = [f"\u200b{shorten(names[j])} (p = {result.parameter_pvalues[j]:.3g})" for j in order]
-    for text in figure.legend(lines, labels, loc="outside right upper").get_texts():
+    labels.append("chance, at any one level (95%)")
+    for text in figure.legend([*lines, usual], labels, loc="outside right upper").get_texts():
         text.set(**PLAIN)
     return figure

@@ -37,14 +37,15 @@ _with_slope.defjvp(_power_mean_jvp, symbolic_zeros=True)
 
 def _in_longest_moves(moves: Array, mass: Array, p: float) -> tuple[Array, Array, Array]:
     """The longest move, the moves in that unit, and the mean of their powers, which is never 0."""
-    longest = xp.where(mass > 0, abs(moves), 0).max(axis=-1)
-    longest = xp.stop_gradient(longest)
+    all_count = xp.surely(mass.all())
+    lengths = abs(moves) if all_count else xp.where(mass > 0, abs(moves), 0)
+    longest = xp.stop_gradient(lengths.max(axis=-1))
     with np.errstate(over="ignore"):
-        ratios = moves / xp.where(longest > 0, longest, 1)[..., None]
-    # A move without mass may be far longer than the others. Keep 0 * inf out of the sums.
-    most = float(np.finfo(moves.dtype).max) ** (0.3 / p)
-    ratios = ratios.clip(-most, most)
-    mean = xp.sum(mass * absolute_power(ratios, p), axis=-1)
+        ratios = moves / (longest + (longest == 0))[..., None]
+    if not all_count:  # A move without mass may be far longer. Keep 0 * inf out of the sums.
+        most = float(np.finfo(moves.dtype).max) ** (0.3 / p)
+        ratios = ratios.clip(-most, most)
+    mean = xp.dots(absolute_power(ratios, p), mass)
     return longest, ratios, mean + (mean == 0)
 
 

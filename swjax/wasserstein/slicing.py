@@ -69,7 +69,8 @@ def sliced_distance_on_host(problem: Problem, num: int, p: float) -> Array:
         directions = np.asarray(numbered_directions(source, numbers, dim))
         return _on_directions(problem, directions, numbers < num, num, p)
 
-    return _norm(np.array([*map(of_batch, _batches(problem, num, _HOST_VALUES))]), p)
+    distances = np.array([*map(of_batch, _batches(problem, num, _HOST_VALUES))])
+    return distances[0] if len(distances) == 1 else _norm(distances, p)
 
 
 def line_distances(

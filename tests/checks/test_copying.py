@@ -45,6 +45,21 @@ def test_copies_of_held_out_rows_are_no_fault(key):
     assert (result.pvalue, result.share, result.copied.sum()) == (1, 0, 0)
 
 
+def test_a_few_rows_that_are_copied_often_are_shown(key):
+    generated, training, held_out = normal(3, 300, 10)
+    generated[:200] = training[np.arange(200) % 2]
+    result = swjax.copying_test(key, generated, training, held_out)
+    assert result.copied.sum() == 200 and result.share == pytest.approx(2 / 3)
+
+
+def test_common_rows_are_no_copies_under_an_uneven_split(key):
+    rng, shares = np.random.default_rng(0), []
+    for own in jax.random.split(key, 10):
+        samples = (1.0 * rng.integers(5, size=(size, 4)) for size in (300, 540, 60))
+        shares.append(swjax.copying_test(own, *samples).share)
+    assert np.mean(shares) < 0.05
+
+
 def test_tables_with_text_and_gaps(key):
     rng = np.random.default_rng(0)
     table = pd.DataFrame(normal(900, 4) * [1, 1e4, 1, 1]).add_prefix("c")

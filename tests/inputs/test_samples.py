@@ -424,6 +424,7 @@ def test_gradients_pass_through_a_table():
 def test_reading_arrays_compiles_nothing_and_imports_no_frame_library():
     code = """
 import sys, jax, numpy as np
+jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_num_cpu_devices", 2)
 from swjax.inputs.samples import read_sample
 split = jax.NamedSharding(jax.make_mesh((2,), ("rows",)), jax.sharding.PartitionSpec("rows"))

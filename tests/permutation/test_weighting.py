@@ -74,6 +74,14 @@ def test_reports_and_intervals_use_all_rows_with_their_weights(key, name):
     assert interval.estimate == pytest.approx(expected, rel=1e-4)
 
 
+@pytest.mark.parametrize("name", DESIGNS)
+def test_a_part_that_the_weighted_sample_never_saw_is_not_passed_over(key, name):
+    y = Y + np.outer(np.arange(300) < 100, [50, 0])
+    design = DESIGNS[name] if name == "weights" else Design(log_ratio=(X[:, 0], y[:, 0]))
+    with pytest.raises(ValueError, match="% of the other sample lies far beyond"):
+        swjax.sw_test(key, X, y, design=design)
+
+
 def test_columns_zeros_and_equal_weights(key):
     def pvalue(x, y, **design):
         return swjax.mmd_test(key, x, y, design=Design(**design)).pvalue

@@ -83,7 +83,7 @@ def test_a_large_trial_gets_a_small_batch(key):
         needs = trials._record(key, trials.Trial(shifted, z_test, n, None))[1]
         return trials._size_batch(n, needs, None, None, 1000)
 
-    assert batch(10**7) == 1 < batch(10)
+    assert batch(3 * 10**7) == 1 < batch(10)
 
 
 def test_jit_and_vmap_over_the_effect(key):

@@ -202,3 +202,14 @@ def test_a_long_column_is_tested_in_cells_with_the_power_of_its_rows(key):
     assert clump.reject and np.isfinite(clump.x_scores).all()
     rounded = swjax.adaptive_test(key, x, np.r_[y[300:], y[:300].round(2)])
     assert rounded.view_pvalues["heaping"] <= 0.01 and "differ" in rounded.summary()
+
+
+@pytest.mark.slow
+def test_rare_values_in_a_long_column_stay_apart(key):
+    x, y = np.zeros(200), np.zeros(69_800)
+    x[:10] = 1
+    result = swjax.adaptive_test(key, x, y)
+    assert result.pvalue <= 0.001 and result.x_scores[:10].min() > 0.1
+    x, y = np.zeros((2, 35_000))
+    x[:16], y[:16] = 100 + normal(16), 1 + normal(16, seed=1) / 10
+    assert swjax.adaptive_test(key, x, y).pvalue <= 0.01

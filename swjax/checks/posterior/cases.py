@@ -36,13 +36,12 @@ class Cases(NamedTuple):
 
     Attributes:
         values: (n, d, K + 1) the truth and then the draws, from 0 to 1 in each case.
-        centres, widths: (n, d) normal scores, among the cases, of those values' mean and spread.
+        centres: (n, d) normal scores, among the cases, of those values' mean.
         given: (n, columns) normal scores of what the posteriors were given.
     """
 
     values: Array
     centres: Array
-    widths: Array
     given: Array
     mask: Array
 
@@ -80,18 +79,18 @@ def read_cases(truths: Data, draws: Data, given: Data, kinds: Kinds | None) -> R
     # A value that both hold must tie, however each stores it.
     coarser = (truth.eps != drawn.eps) & (eps > np.finfo(np.float64).eps)
 
-    def of_block(own: slice) -> tuple[Array, Array, Array, Ranks]:
+    def of_block(own: slice) -> tuple[Array, Array, Ranks]:
         parts = (_by_case(sample, count)[own] for sample in (truth, drawn))
         values = xp.concatenate(list(parts), axis=1, dtype=xp.finest_float(truth, drawn))
         if coarser.any():
             values = xp.where(coarser, at_precision(values, np.where(coarser, eps, 1)), values)
         return _scaled(values.swapaxes(1, 2))
 
-    values, centres, widths, ranks = xp.by_blocks(of_block, count, size * dim, (truth, drawn))
-    scores = (normal_scores(*sort_with_order(own.T)).T for own in (centres, widths))
+    values, centres, ranks = xp.by_blocks(of_block, count, size * dim, (truth, drawn))
+    centres = normal_scores(*sort_with_order(centres.T)).T
     inputs, names, finite = _read_given(given, kinds, count)
     capacity = capacity_for(count)
-    padded = (pad_rows(own, capacity, default_float()) for own in (values, *scores, inputs))
+    padded = (pad_rows(own, capacity, default_float()) for own in (values, centres, inputs))
     cases = Cases(*padded, np.arange(capacity) < count)  # type: ignore[call-arg]
     return Reading(cases, ranks, truth.names or drawn.names, names, valid & finite)
 
@@ -128,17 +127,16 @@ def _by_case(sample: Sample, count: int) -> Array:
     return sample.high.reshape(count, -1, sample.high.shape[1])
 
 
-def _scaled(values: Array) -> tuple[Array, Array, Array, Ranks]:
-    """(cases, d, K + 1) values from 0 to 1, with their means and spreads, and the truths' ranks."""
+def _scaled(values: Array) -> tuple[Array, Array, Ranks]:
+    """(cases, d, K + 1) values from 0 to 1, with their means, and the truths' ranks."""
     truth, draws = values[..., :1], values[..., 1:]
     ranks = Ranks(*(own.sum(axis=2, dtype=np.int32) for own in (draws < truth, draws == truth)))
     # Sums over sorted values round alike whichever is the truth. Halves cannot overflow.
     ordered = sort_values(values) / 2
     low, span = ordered[..., :1], ordered[..., -1:] - ordered[..., :1]
-    ordered = ratio(ordered - low, span)
-    centres = low[..., 0] + span[..., 0] * ordered.mean(axis=2)
+    centres = low[..., 0] + span[..., 0] * ratio(ordered - low, span).mean(axis=2)
     scaled = ratio(values / 2 - low, span).astype(default_float())
-    return scaled, centres, span[..., 0] * ordered.std(axis=2), ranks
+    return scaled, centres, ranks
 
 
 def _read_given(given: Data, kinds: Kinds | None, count: int) -> tuple[Array, tuple | None, Array]:

@@ -12,18 +12,22 @@ from swjax.report.cells import percent, shorten
 from swjax.report.summary import Summary
 
 _PARTS = "lowest", "second", "middle", "fourth", "highest"
+# Each fault tends to show as those after it too.
+_EXPLAINS_LATER = "bias", "correlation", "width", "missed mass", "input", "some inputs", "shape"
 _NEARLY = 0.6  # of the leading log evidence. Less may be the noise that a gross fault adds.
 
 
 def faults_found(result: Any) -> list[int]:
     """The places of the faults to report, with the one that may explain the others first."""
-    evidence = np.asarray(result.record.details.by_fault)
-    flagged = np.array([*result.fault_pvalues.values()]) <= result.record.alpha
-    # A fault for some inputs also shows on average, but one on average depends on no input.
-    on_input = np.isin(FAULTS, ["input", "some inputs"]) & (evidence > _NEARLY * evidence.max())
-    order = np.lexsort((-evidence, ~(flagged & on_input)))
+    details = result.record.details
+    evidence = np.asarray(details.by_fault)
+    flagged = np.array([*result.fault_pvalues.values()]) <= float(result.record.alpha)
     # Several faults may be found together, though none is by itself.
-    return order[: max(flagged.sum(), int(result.reject))].tolist()
+    flagged[evidence.argmax()] |= bool(result.reject)
+    # A fault that depends on a given input also shows on average, but not the other way round.
+    turn = np.where(np.asarray(details.inputs) >= 0, -1, [*map(_EXPLAINS_LATER.index, FAULTS)])
+    turn = np.where(evidence > _NEARLY * evidence.max(), turn, len(FAULTS))
+    return [k for k in np.lexsort((-evidence, turn)).tolist() if flagged[k]]
 
 
 def summarise(result: Any, top: int) -> Summary:
@@ -32,7 +36,10 @@ def summarise(result: Any, top: int) -> Summary:
     (count, dim), found = result.ranks.shape, faults_found(result)
     verdict = "The posteriors are wrong" if result.reject else "No fault was found"
     opening = [f"{verdict}: p = {result.pvalue:.3g}"]
-    opening += [_sentence(result, k, names) for k in found[:1]]
+    sentences = [_sentence(result, k, names) for k in found]
+    # After the first, a fault is mentioned only if its own numbers bear it out.
+    said = [text for k, (text, is_clear) in enumerate(sentences) if is_clear or not k]
+    opening += said[:1]
 
     each, order = (
         estimates_of(record),
@@ -45,7 +52,7 @@ def summarise(result: Any, top: int) -> Summary:
     if dim > 1:
         rows.append(["(mean of all)", "", *_cells(estimates_of(record, together=True), 0)])
     notes = [f"and {dim - top:,} more"] * (dim > top)
-    notes += [f"Also, perhaps as a result: {_sentence(result, k, names)}" for k in found[1:]]
+    notes += [f"Also, perhaps as a result: {text}" for text in said[1:]]
     notes += [
         f"{count:,} cases with {record.num_draws:,} draw{'s' * int(record.num_draws > 1)} each.",
         "Bias is the posterior less the truth, in deviations of its error. Width is its deviation "
@@ -61,64 +68,65 @@ def _cells(estimates: Estimates, parameter: int) -> list[str]:
     bias, width, coverage = (own[:, parameter] for own in estimates)
     return [
         "{:+.2f} ({:.2f} to {:.2f})".format(*bias),
-        "needs two draws" if np.isnan(width[0]) else "{:.2f} ({:.2f} to {:.2f})".format(*width),
-        percent(coverage[0]),
+        "unknown" if np.isnan(width[0]) else "{:.2f} ({:.2f} to {:.2f})".format(*width),
+        f"{coverage[0]:.0%}",
     ]
 
 
-def _sentence(result: Any, place: int, names: list[str]) -> str:
+def _sentence(result: Any, place: int, names: list[str]) -> tuple[str, bool]:
+    """What a fault is, and whether that shows in the numbers that the sentence gives."""
     record, fault = result.record, FAULTS[place]
     details, (count, dim) = record.details, result.ranks.shape
-    first, second = details.parameters[place]
-    together = first == dim > 1
-    first, second = (0, 0) if dim == 1 else (first, second)
+    first, second = details.parameters[place] if dim > 1 else (0, 0)
+    together = first == dim
     name, own = ("the parameters on average", 0) if together else (names[first], first)
-    estimates = estimates_of(record, together=together)
-    bias, width, coverage = (part[0, own] for part in estimates)
+    bias, width, coverage = (part[:, own] for part in estimates_of(record, together=together))
 
-    if fault == "bias" and estimates.bias[1, own] < 0 < estimates.bias[2, own]:
-        return f"Biased: for the parameters together, more than for {name} alone."
+    if fault == "bias" and bias[1] < 0 < bias[2]:
+        return f"Biased: the posterior is off in a combination of {name} and related ones.", False
     if fault == "bias":
-        return f"Biased: for {name} the posterior lies {_offset(bias)}."
-    if fault == "width" and np.isfinite(width):
-        if together and estimates.width[1, 0] < 1 < estimates.width[2, 0]:
-            return "Wrong width: for the parameters together, more than for any one alone."
+        over = "over " * bool(np.isinf(bias).any())
+        return f"Biased: for {name} the posterior lies {over}{_offset(bias[0])}.", True
+    if fault == "width" and (width[1] > 1 or width[2] < 1):
         return (
-            f"Too {'narrow' if width < 1 else 'wide'}: for {name} the posterior is {width:.2f} "
-            f"times as wide as its errors, and its central {COVERED:.0%} holds {percent(coverage)}."
-        )
+            f"Too {'narrow' if width[0] < 1 else 'wide'}: for {name} the posterior is "
+            f"{width[0]:.2f} times as wide as its errors, and its central {COVERED:.0%} holds "
+            f"{coverage[0]:.0%}."
+        ), True
+    if fault == "width":
+        return "Wrong width: the joint regions are the wrong size, though no margin is.", False
     if fault == "correlation" and dim > 1:
         pairs = np.triu_indices(dim, 1) if together else ([first], [second])
-        scores = ndtri((result.ranks + 1) / (record.num_draws + 2))
-        products = scores.T @ scores
-        actual = products / np.sqrt(np.outer(*[products.diagonal()] * 2) + 1e-12)
-        between = "the parameters on average" if together else f"{name} and {names[second]}"
+        products = np.cov(ndtri((result.ranks.T + 1) / (record.num_draws + 2)))
+        actual = products / np.sqrt(np.outer(products.diagonal(), products.diagonal()) + 1e-12)
+        actual, claimed = actual[*pairs].mean(), details.correlations[*pairs].mean() / count
+        between = name if together else f"{name} and {names[second]}"
         return (
-            f"Wrongly correlated: for {between} the posterior has a correlation of "
-            f"{details.correlations[*pairs].mean() / count:.2f}, and its errors one of "
-            f"{actual[*pairs].mean():.2f}."
-        )
+            f"Wrongly correlated: for {between} the posterior has a correlation of {claimed:.2f}, "
+            f"and its errors one of {actual:.2f}."
+        ), abs(actual - claimed) > 2 * (1 - claimed**2) / np.sqrt(count * len(pairs[0]))
     if fault == "missed mass":
-        seen, expected = details.far[:, dim if together else first] / count
+        seen, expected = details.far[:, first] / count
         return (
             f"{'Misses a mode or a tail' if seen > expected else 'Has stray draws'}: the truth of "
             f"{'some parameter' if together else name} lies far from all the draws in "
             f"{percent(seen)} of the cases, where {percent(expected)} would be right."
-        )
-    if fault in ("input", "some inputs"):
-        return _by_input(record, place, name, own, together)
-    return f"Wrong shape: for {name} the ranks are uneven, as wrong tails or skew make them."
+        ), True
+    if details.inputs[place] >= 0:
+        return _by_input(record, place, name, own, together), True
+    if fault == "input":
+        return (
+            f"Wrongly shrunk: for {name} the errors depend on where the posterior lies, as if it "
+            "leant too much or too little on its input. With few draws, a wrong width does that."
+        ), False
+    return f"Wrong shape: for {name} the ranks are uneven, as wrong tails or skew make them.", False
 
 
 def _by_input(record: Any, place: int, name: str, own: int, together: bool) -> str:
     column, scores = record.details.inputs[place], record.details.telling[place]
     is_linear = FAULTS[place] == "input"
-    own_part = "its own centre" if is_linear else "its own width"
-    called = shorten(record.inputs[column]) if column >= 0 else own_part
+    called = shorten(record.inputs[column])
     opening = "Misuses its input" if is_linear else "Wrong for some inputs"
-    if column < 0 and together:
-        return f"{opening}: the posterior's errors depend on {called}, in the parameters together."
-
     # Ties stay together, so an input with few values has fewer parts than five.
     parts = np.searchsorted(np.quantile(scores, [0.2, 0.4, 0.6, 0.8]), scores)
     found = {k: estimates_of(record, parts == k, together) for k in np.unique(parts)}

@@ -36,7 +36,7 @@ class Estimates(NamedTuple):
 
     Attributes:
         bias: How far the posterior lies above the truth, in deviations of its own error.
-        width: Its deviation over that of its error. NaN with one draw a case.
+        width: Its deviation over that of its error. NaN with one draw a case, or a gross bias.
         coverage: The share of truths in its central 90%.
     """
 
@@ -90,8 +90,13 @@ def estimates_of(record: Record, cases: Array = slice(None), together: bool = Fa
         step[moment, own] = 1e-4
         slopes = (fitted(means + step) - fitted(means - step)) / 2e-4
         pulls += slopes[:, None] * (by_case[moment] - means[moment])[:, own]
-    errors = np.sqrt(np.sum(pulls**2, axis=1) / (count * max(count - 1, 1)))
+    errors = np.sqrt(np.sum(pulls**2, axis=1) / (count * max(count - 1, 1))) + 1 / count
     bias, log_width = np.moveaxis(found + np.reshape([0, -Z_95, Z_95], (3, 1, 1)) * errors, 1, 0)
+    # If the truths lie beyond all their draws on one side, the ranks cannot say how far.
+    beyond = np.array([means[0] * count > count - 0.5, means[0] * count < 0.5])
+    beyond = beyond.any(axis=1, keepdims=True) if together else beyond
+    bias[1:] = np.where(beyond, [[-np.inf], [np.inf]], bias[1:])
+    log_width = np.where(beyond.any(axis=0), np.nan, log_width)
     covered = means[2].mean(keepdims=True) if together else means[2]
     width = np.exp(log_width.clip(-10, 10)) if size > 1 else np.nan * log_width
     return Estimates(bias, width, np.stack([covered, *wilson_interval(covered, count)]))

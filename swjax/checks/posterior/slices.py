@@ -21,9 +21,9 @@ from swjax.two_sample.adaptive.views.residuals import inverse
 FAULTS = "bias", "width", "correlation", "missed mass", "shape", "input", "some inputs"
 # The kinds of slice of one parameter. The first twelve are the adaptive test's shapes.
 KINDS = (
-    "shift", "spread", *["waves"] * 6, *["tails"] * 4, "far", "whitened", "by centre", "by width",
+    "shift", "spread", *["waves"] * 6, *["tails"] * 4, "far", "whitened", "by centre",
 )  # fmt: skip
-_SHAPES_OF_INPUT = np.array([0, 1, 2, 3, 8, 9])  # itself, its square, two waves and two steps
+_SHAPES_OF_INPUT = np.array([0, 1, 2, 3, 8, 9], np.int32)  # itself, its square, waves and steps
 _FAR = 3.5, 4.2  # the z-scores between which a value comes to count as far from all the others
 
 
@@ -34,6 +34,7 @@ class Catalogue(NamedTuple):
         parameters: (2, S) those that it is of. The number d stands for all of them.
         inputs: (S,) the column of ``given`` that it is multiplied by, or -1.
         owners: (d, S) the parameters that it blames. A whitened one mixes them, and blames none.
+        signed: (S,) whether a posterior of the wrong width leaves its mean at 0.
         priors: (V, S), each summing to 1.
         faults, weights, dense: (V,) each view's place among the ``FAULTS``, its weight, and whether
             it looks for small changes in many slices.
@@ -42,6 +43,7 @@ class Catalogue(NamedTuple):
     parameters: np.ndarray
     inputs: np.ndarray
     owners: np.ndarray
+    signed: np.ndarray
     priors: np.ndarray
     faults: np.ndarray
     weights: np.ndarray
@@ -60,7 +62,8 @@ def catalogue(dim: int, columns: int) -> Catalogue:
         for kind in KINDS[:2]
         for j in own
     ]
-    kinds, first, second, inputs = map(np.array, zip(*slices, strict=True))
+    labels, *places = zip(*slices, strict=True)
+    kinds, (first, second, inputs) = np.array(labels), np.array(places, np.int32)
     parts = {"each": first < dim, "all": first == dim, "many": first < dim}
     views = [
         (fault, weight, part == "many", chosen / chosen.sum())
@@ -69,9 +72,12 @@ def catalogue(dim: int, columns: int) -> Catalogue:
         if weight and (chosen := (kinds == kind) & parts[part]).any()
     ]
     faults, weights, dense, priors = map(np.array, zip(*views, strict=True))
-    places = np.array([*map(FAULTS.index, faults)])
+    faults = np.array([*map(FAULTS.index, faults)])
     owners = ((own[:-1, None] == first) | (own[:-1, None] == second)) & (kinds != "whitened")
-    return Catalogue(np.stack([first, second]), inputs, owners, priors, places, weights, dense)
+    signed = ~np.isin(kinds, ["spread", "tails", "far"])
+    return Catalogue(
+        np.stack([first, second]), inputs, owners, signed, priors, faults, weights, dense
+    )
 
 
 # For a fault and a kind of slice, the weights of a change in one parameter, of the same change in
@@ -86,16 +92,16 @@ _WEIGHTS = {
     ("shape", "waves"): (2, 1, 0),
     ("input", "by centre"): (2, 4, 0),
     ("input", "input"): (4, 1, 4),
-    ("some inputs", "by width"): (1, 1, 0),
-    ("some inputs", "some inputs"): (6, 4, 0),
+    ("some inputs", "some inputs"): (7, 4, 0),
 }
 
 
-def slices_of_cases(values: jax.Array, centres: jax.Array, widths: jax.Array) -> tuple:
-    """(cases, slices, K + 1) for those that ignore ``given``, and the (cases, d, d) correlations.
+def slices_of_cases(values: jax.Array, centres: jax.Array) -> tuple:
+    """(cases, slices, K + 1) for those that ignore ``given``, and for the report the (cases, d, d)
+    correlations of the draws.
 
     Args:
-        values, centres, widths: As in ``Cases``.
+        values, centres: As in ``Cases``.
     """
     count, dim, size = values.shape
     z = normal_scores(*sort_with_order(values.reshape(-1, size))).reshape(values.shape)
@@ -112,7 +118,7 @@ def slices_of_cases(values: jax.Array, centres: jax.Array, widths: jax.Array) ->
     alone = (_standardised(values) ** 2 / (size - 1)).clip(max=1 - 1e-6)
     far = (-(size - 2) * jnp.log1p(-alone) - _FAR[0] ** 2) / (_FAR[1] ** 2 - _FAR[0] ** 2)
     shaped = shapes(z.reshape(-1, size)).reshape(-1, *z.shape)
-    more = far.clip(0, 1), whitened, z * centres[..., None], z**2 * widths[..., None]
+    more = far.clip(0, 1), whitened, z * centres[..., None]
     each = jnp.concatenate([shaped, jnp.stack(more)])
     together = each.sum(axis=2, keepdims=True).at[KINDS.index("spread")].set(radii)
     by_kind = jnp.concatenate([each, together], axis=2).swapaxes(0, 1).reshape(count, -1, size)
@@ -120,7 +126,8 @@ def slices_of_cases(values: jax.Array, centres: jax.Array, widths: jax.Array) ->
     first, second = np.triu_indices(dim, 1)
     pairs = whitened[:, first] * whitened[:, second]
     alike = pairs.sum(axis=1, keepdims=True)
-    return jnp.concatenate([by_kind, pairs, alike], axis=1), correlations
+    drawn = _standardised(z[..., 1:])
+    return jnp.concatenate([by_kind, pairs, alike], axis=1), matmul(drawn, drawn.mT) / (size - 1)
 
 
 def functions_of(given: jax.Array, mask: jax.Array) -> jax.Array:

@@ -9,7 +9,7 @@ import numpy as np
 
 from swjax.checks.posterior.cases import Cases
 from swjax.checks.posterior.slices import FAULTS, KINDS, catalogue, functions_of, slices_of_cases
-from swjax.core.numerics import Index, Tree, even_share, pad_to_multiple
+from swjax.core.numerics import Index, even_share, pad_to_multiple
 from swjax.core.powers import ratio
 from swjax.core.randomness import Purpose, private_key, random_below
 from swjax.core.xp import gather, matmul
@@ -47,7 +47,6 @@ class State(NamedTuple):
 
     values: jax.Array
     centres: jax.Array
-    widths: jax.Array
     given: jax.Array
     functions: jax.Array
 
@@ -57,7 +56,8 @@ class _Sums(NamedTuple):
 
     Attributes:
         gaps: (slices, replicates) the picked values less their cases' means.
-        moments: (2, slices) the variance and the third cumulant of such a gap.
+        moments: (3, slices) the variance and the third cumulant of such a gap, and the sum of the
+            truths' own squares.
         means, correlations: Those of the slices that ignore ``given``, and of the parameters.
     """
 
@@ -73,8 +73,7 @@ class Details(NamedTuple):
     Attributes:
         by_fault, by_parameter: The log evidence for each.
         parameters, inputs: (faults, 2) and (faults,) those of each fault's most telling slice.
-        telling: (faults, cases) that input's normal scores, or else the posteriors' own centres
-            or widths, whichever the fault looks at.
+        telling: (faults, cases) that input's normal scores, or zeros if there is none.
         far: (2, d + 1) how many truths lie far from all their draws, and how many should.
         correlations: (d, d) the sum over the cases of the posteriors' own.
     """
@@ -111,7 +110,7 @@ class Calibration(SummedStatistic):
             lambda array: pad_to_multiple(array, step, 0).reshape(
                 -(-len(array) // step), step, *array.shape[1:]
             ),
-            State(*cases[:3], given, functions_of(given, cases.mask)),
+            State(cases.values, cases.centres, given, functions_of(given, cases.mask)),
         )
 
     def num_pieces(self, state: State, num_splits: int) -> int:
@@ -120,15 +119,15 @@ class Calibration(SummedStatistic):
     def empty_sums(self, state: State, batch: Batch) -> _Sums:
         dim = state.values.shape[2]
         count, own = (len(catalogue(dim, columns).inputs) for columns in (state.given.shape[2], 0))
-        shapes = (count, len(batch.numbers)), (2, count), (own,), (dim, dim)
+        shapes = (count, len(batch.numbers)), (3, count), (own,), (dim, dim)
         return _Sums(*(jnp.zeros(shape, state.values.dtype) for shape in shapes))
 
     def add(self, state: State, batch: Batch, sums: _Sums, start: Index, stop: Index) -> _Sums:
         _, step, dim, size = state.values.shape
 
         def add_chunk(chunk: jax.Array, sums: _Sums) -> _Sums:
-            values, centres, widths, _, functions = (array[chunk] for array in state)
-            slices, correlations = slices_of_cases(values, centres, widths)
+            values, centres, _, functions = (array[chunk] for array in state)
+            slices, correlations = slices_of_cases(values, centres)
             means = slices.mean(axis=2)
             slices = (slices - means[..., None]).mT
             picks = batch.picks(chunk * step + jnp.arange(step, dtype=np.int32), size)
@@ -142,6 +141,7 @@ class Calibration(SummedStatistic):
                 return jnp.concatenate([plain.reshape(by_case.shape[1:]).T, weighted])
 
             moments = [total(jnp.mean(slices**k, axis=1, keepdims=True), k).T for k in (2, 3)]
+            moments.append(total(slices[:, :1] ** 2, 2).T)
             found = total(picked, 1), jnp.concatenate(moments), means.sum(0), correlations.sum(0)
             return jax.tree.map(jnp.add, sums, _Sums(*found))
 
@@ -150,43 +150,38 @@ class Calibration(SummedStatistic):
     def finish(self, state: State, batch: Batch, sums: _Sums) -> Evaluation:
         dim, dtype = state.values.shape[2], sums.gaps.dtype
         book = catalogue(dim, state.given.shape[2])
-        variance, third = sums.moments[..., None]
+        variance, third, of_truths = sums.moments[..., None]
         precision = ratio(1, variance * (variance > 1e-6))
         squares = Scales(precision, third * precision**2, 0 * precision).squared_scores(sums.gaps)
         priors = book.priors.astype(dtype) * (precision[:, 0] > 0)
         priors = ratio(priors, priors.sum(axis=1, keepdims=True))
 
+        # A gross fault makes the truths noisy in every slice. Faults are blamed by the truths' own
+        # noise, in one more column, so that it is not taken for other faults.
+        noise = jnp.where(book.signed[:, None], jnp.maximum(of_truths * precision, 1), 1)
+        squares = jnp.concatenate([squares, squares[:, PILOT, None] / noise], axis=1)
         sparse = evidence_of(squares[:, PILOT:])
         dense = evidence_of_sums(matmul(priors, squares))
         evidence = jnp.where(book.dense[:, None], dense, matmul(priors, sparse))
         weights = (np.equal.outer(range(len(FAULTS)), book.faults) * book.weights).astype(dtype)
         by_fault = matmul(weights, evidence)
-        values = jnp.log1p(by_fault.sum(axis=0))
+        values = jnp.log1p(by_fault[:, :-1].sum(axis=0))
 
         # Each slice's own part in its fault's evidence says which to show, and whose it is.
         parts = matmul(weights * ~book.dense, priors)
-        best = (parts * sparse[:, 0]).argmax(axis=1)
+        best = (parts * sparse[:, -1]).argmax(axis=1)
         by_parameter = jnp.log1p(matmul(book.owners * parts.sum(axis=0), sparse))
-        maxima = jnp.log1p(by_fault.max(axis=0)), by_parameter.max(axis=0)
+        maxima = jnp.log1p(by_fault[:, :-1].max(axis=0)), by_parameter[:, :-1].max(axis=0)
         parameters, inputs = jnp.asarray(book.parameters.T)[best], jnp.asarray(book.inputs)[best]
         far = slice(KINDS.index("far") * (dim + 1), (KINDS.index("far") + 1) * (dim + 1))
+        given = jnp.pad(jax.lax.collapse(state.given, 0, 2).T, [(0, 1), (0, 0)])
         details = Details(
-            jnp.log1p(by_fault[:, 0]),
-            by_parameter[:, 0],
+            jnp.log1p(by_fault[:, -1]),
+            by_parameter[:, -1],
             parameters,
             inputs,
-            _telling(state, parameters[:, 0], inputs),
+            given[inputs],
             jnp.stack([sums.means[far] + sums.gaps[far, PILOT], sums.means[far]]),
             sums.correlations,
         )
         return Evaluation(values, TIE * (1 + values[0] / 100), details, jnp.stack(maxima, axis=1))
-
-
-def _telling(state: State, parameters: jax.Array, inputs: jax.Array) -> Tree:
-    given, centres, widths = (
-        jax.lax.collapse(array, 0, 2).T for array in (state.given, state.centres, state.widths)
-    )
-    is_input = np.equal(FAULTS, "input")[:, None]
-    places = parameters.clip(max=len(centres) - 1)
-    own = jnp.where(is_input, centres[places], widths[places])
-    return jnp.where(inputs[:, None] < 0, own, given[inputs]) if len(given) else own
