@@ -34,6 +34,7 @@ class Catalogue(NamedTuple):
         parameters: (2, S) those that it is of. The number d stands for all of them.
         inputs: (S,) the column of ``given`` that it is multiplied by, or -1.
         owners: (d, S) the parameters that it blames. A whitened one mixes them, and blames none.
+        bases: (S,) the slice that it is, before it is multiplied by a function of ``given``.
         signed: (S,) whether a posterior of the wrong width leaves its mean at 0.
         priors: (V, S), each summing to 1.
         faults, weights, dense: (V,) each view's place among the ``FAULTS``, its weight, and whether
@@ -43,6 +44,7 @@ class Catalogue(NamedTuple):
     parameters: np.ndarray
     inputs: np.ndarray
     owners: np.ndarray
+    bases: np.ndarray
     signed: np.ndarray
     priors: np.ndarray
     faults: np.ndarray
@@ -74,9 +76,11 @@ def catalogue(dim: int, columns: int) -> Catalogue:
     faults, weights, dense, priors = map(np.array, zip(*views, strict=True))
     faults = np.array([*map(FAULTS.index, faults)])
     owners = ((own[:-1, None] == first) | (own[:-1, None] == second)) & (kinds != "whitened")
+    plain, place = np.sum(inputs < 0), np.arange(len(inputs))
+    bases = np.where(inputs < 0, place, (place - plain) % (2 * dim + 2)).astype(np.int32)
     signed = ~np.isin(kinds, ["spread", "tails", "far"])
     return Catalogue(
-        np.stack([first, second]), inputs, owners, signed, priors, faults, weights, dense
+        np.stack([first, second]), inputs, owners, bases, signed, priors, faults, weights, dense
     )
 
 

@@ -56,14 +56,16 @@ class _Sums(NamedTuple):
 
     Attributes:
         gaps: (slices, replicates) the picked values less their cases' means.
-        moments: (3, slices) the variance and the third cumulant of such a gap, and the sum of the
-            truths' own squares.
-        means, correlations: Those of the slices that ignore ``given``, and of the parameters.
+        moments: (2, slices) the variance and the third cumulant of such a gap.
+        means, squares: Of the slices that ignore ``given``: the cases' means, and the truths'
+            squared gaps.
+        correlations: Those of the draws.
     """
 
     gaps: jax.Array
     moments: jax.Array
     means: jax.Array
+    squares: jax.Array
     correlations: jax.Array
 
 
@@ -119,7 +121,7 @@ class Calibration(SummedStatistic):
     def empty_sums(self, state: State, batch: Batch) -> _Sums:
         dim = state.values.shape[2]
         count, own = (len(catalogue(dim, columns).inputs) for columns in (state.given.shape[2], 0))
-        shapes = (count, len(batch.numbers)), (3, count), (own,), (dim, dim)
+        shapes = (count, len(batch.numbers)), (2, count), (own,), (own,), (dim, dim)
         return _Sums(*(jnp.zeros(shape, state.values.dtype) for shape in shapes))
 
     def add(self, state: State, batch: Batch, sums: _Sums, start: Index, stop: Index) -> _Sums:
@@ -141,8 +143,8 @@ class Calibration(SummedStatistic):
                 return jnp.concatenate([plain.reshape(by_case.shape[1:]).T, weighted])
 
             moments = [total(jnp.mean(slices**k, axis=1, keepdims=True), k).T for k in (2, 3)]
-            moments.append(total(slices[:, :1] ** 2, 2).T)
-            found = total(picked, 1), jnp.concatenate(moments), means.sum(0), correlations.sum(0)
+            by_case = means, slices[:, 0] ** 2, correlations
+            found = total(picked, 1), jnp.concatenate(moments), *(own.sum(0) for own in by_case)
             return jax.tree.map(jnp.add, sums, _Sums(*found))
 
         return jax.lax.fori_loop(start, stop, add_chunk, sums)
@@ -150,7 +152,7 @@ class Calibration(SummedStatistic):
     def finish(self, state: State, batch: Batch, sums: _Sums) -> Evaluation:
         dim, dtype = state.values.shape[2], sums.gaps.dtype
         book = catalogue(dim, state.given.shape[2])
-        variance, third, of_truths = sums.moments[..., None]
+        variance, third = sums.moments[..., None]
         precision = ratio(1, variance * (variance > 1e-6))
         squares = Scales(precision, third * precision**2, 0 * precision).squared_scores(sums.gaps)
         priors = book.priors.astype(dtype) * (precision[:, 0] > 0)
@@ -158,7 +160,8 @@ class Calibration(SummedStatistic):
 
         # A gross fault makes the truths noisy in every slice. Faults are blamed by the truths' own
         # noise, in one more column, so that it is not taken for other faults.
-        noise = jnp.where(book.signed[:, None], jnp.maximum(of_truths * precision, 1), 1)
+        noise = jnp.maximum(sums.squares * precision[: len(sums.squares), 0], 1)[book.bases, None]
+        noise = jnp.where(book.signed[:, None], noise, 1)
         squares = jnp.concatenate([squares, squares[:, PILOT, None] / noise], axis=1)
         sparse = evidence_of(squares[:, PILOT:])
         dense = evidence_of_sums(matmul(priors, squares))
