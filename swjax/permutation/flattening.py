@@ -22,7 +22,7 @@ _SCORES = np.linspace(-3, 3, 13)
 _TAIL = 1.0  # the normal score from which each tail may bend by itself
 _KNOTS = ndtr(_SCORES)
 # Above 1, the weights fall beyond the cut, so a prediction that is too low there does no harm.
-_STEEPNESS = 2
+_STEEPNESS, _RISE = 2, 20
 # The shares of a sample's rows that may lie below its cut. The first leaves the weights alone.
 _LEVELS = np.array([np.inf, 1, 0.99, 0.97, 0.93, 0.87, 0.8, 0.7, 0.6, 0.5, 0.35, 0.2, 0])
 
@@ -34,12 +34,15 @@ def flattened(rows: Array, weights: Array, members: Array) -> tuple[Array, Array
     own = weights * members
     if rows.shape[1] > _MOST_TERMS:
         return own, 0 * own
-    predicted = xp.stack([_predict(rows, *group) for group in zip(own, members, strict=True)])
+    fits = (_predict(rows, *group) for group in zip(own, members, strict=True))
+    predicted, outside = map(xp.stack, zip(*fits, strict=True))
     ordered = xp.sort(xp.where(members, predicted, np.inf), axis=1)
 
     def at(level: Array) -> Array:
         place = (xp.minimum(level, 1) * (members.sum(axis=1, keepdims=True) - 1)).astype(np.int32)
-        excess = (predicted - xp.take_along_axis(ordered, place, axis=1)).max(axis=0)
+        excess = predicted - xp.take_along_axis(ordered, place, axis=1)
+        # Weights that are high at the end of a sample's range probably go on rising beyond it.
+        excess = (excess * (1 + _RISE * outside)).max(axis=0)
         return own * xp.exp(-_STEEPNESS * excess.clip(0, 30) * (level <= 1))
 
     def variance(level: Array) -> Array:
@@ -51,11 +54,14 @@ def flattened(rows: Array, weights: Array, members: Array) -> tuple[Array, Array
     return at(best), predicted * (best <= 1)
 
 
-def _predict(rows: Array, weights: Array, own: Array) -> Array:
-    """Every row's log weight in one group. A row of that group is left out of its own fit."""
+def _predict(rows: Array, weights: Array, own: Array) -> tuple[Array, Array]:
+    """Every row's log weight in one group, and how far it lies outside the group, in its ranges.
+
+    A row of that group is left out of its own fit.
+    """
     logs = xp.log(xp.where(weights > 0, weights / weights.max(), 1))
     if xp.surely(~logs.any()):
-        return logs
+        return logs, logs
     ordered, count = sort_values(xp.where(own, rows.T, np.inf)), own.sum()
     terms = _terms(rows.T, ordered, count)
     # Rows of almost no weight would bend the fit where it does not matter.
@@ -64,9 +70,11 @@ def _predict(rows: Array, weights: Array, own: Array) -> Array:
     solved = matmul(xp.inverse(moments), terms)
     slopes, leverage = matmul(solved, say * logs), say * (terms * solved).sum(axis=0)
     # Beyond the group's range a weight may go on rising, but the fit may not turn it down.
-    at_edge = _terms(rows.T.clip(ordered[:, :1], ordered[:, count - 1, None]), ordered, count)
+    low, high = ordered[:, :1], ordered[:, count - 1, None]
+    inside = rows.T.clip(low, high)
+    at_edge, outside = _terms(inside, ordered, count), ratio(abs(rows.T - inside), high - low)
     fitted = xp.maximum(matmul(slopes, terms), matmul(slopes, at_edge))
-    return (fitted - leverage * logs) / (1 - leverage).clip(0.05)
+    return (fitted - leverage * logs) / (1 - leverage).clip(0.05), outside.max(axis=0)
 
 
 def _terms(columns: Array, ordered: Array, count: Array) -> Array:

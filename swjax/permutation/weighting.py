@@ -146,7 +146,8 @@ def chances_by_weight(
     Args:
         rows: Those to flatten the weights by, or None if the rows are kept in pairs or clusters.
     """
-    own, valid = weights * members, np.True_
+    own = weights * members
+    valid: Array = np.True_
     if rows is not None:
         own, predicted = flattened(rows, weights, members)
         for name, logs, inside in zip(names, predicted, members, strict=True):

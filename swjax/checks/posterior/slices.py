@@ -89,7 +89,7 @@ def catalogue(dim: int, columns: int) -> Catalogue:
 _WEIGHTS = {
     ("bias", "shift"): (8, 3, 4),
     ("bias", "whitened"): (3, 0, 2),
-    ("width", "spread"): (8, 30, 2),
+    ("width", "spread"): (8, 60, 2),
     ("correlation", "pair"): (6, 2, 3),
     ("missed mass", "far"): (3, 2, 0),
     ("shape", "tails"): (2, 1, 0),
@@ -109,17 +109,19 @@ def slices_of_cases(values: jax.Array, centres: jax.Array) -> tuple:
     """
     count, dim, size = values.shape
     z = normal_scores(*sort_with_order(values.reshape(-1, size))).reshape(values.shape)
-    z = _standardised(z)
-    correlations = matmul(z, z.mT) / size
+    z, values = _standardised(z), _standardised(values)
+    # Values show a width best if the posterior is normal, and ranks if it is not.
+    blend = _standardised(z + values.clip(-4, 4))
+    correlations = matmul(blend, blend.mT) / size
     # With few draws for their dimension, whitening would make all the values look alike.
     ridge = (2 * dim / (2 * dim + size)) ** 2 + 1e-3
     precision = inverse((1 - ridge) * correlations + ridge * np.eye(dim, dtype=z.dtype))
-    whitened = matmul(precision, z)
-    radii = jnp.sum(z * whitened, axis=1, keepdims=True)
+    whitened = matmul(precision, blend)
+    radii = jnp.sum(blend * whitened, axis=1, keepdims=True)
     whitened = _standardised(whitened)
 
     # How much of the case's variance is one value's says how far it lies from the rest.
-    alone = (_standardised(values) ** 2 / (size - 1)).clip(max=1 - 1e-6)
+    alone = (values**2 / (size - 1)).clip(max=1 - 1e-6)
     far = (-(size - 2) * jnp.log1p(-alone) - _FAR[0] ** 2) / (_FAR[1] ** 2 - _FAR[0] ** 2)
     shaped = shapes(z.reshape(-1, size)).reshape(-1, *z.shape)
     more = far.clip(0, 1), whitened, z * centres[..., None]
