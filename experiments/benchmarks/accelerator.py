@@ -1,14 +1,17 @@
 """Whole tests on the present device, beside JAX and PyTorch sorting for each permutation."""
 
+import itertools
 from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 import swjax
 from experiments.benchmarks import peers
+from experiments.benchmarks.functions import contest
 from experiments.benchmarks.race import draw_speedups, race, speedups
 from experiments.runner import Run
 from experiments.timing import median_seconds, seconds
@@ -47,6 +50,18 @@ def other_calls(key: jax.Array, sizes: list[int], trials: int) -> dict[str, floa
     return median_seconds(calls, rounds=5)
 
 
+def long_calls(key: jax.Array, n: int) -> dict[str, float]:
+    """Warm plain calls on n rows a side, or on as many as a function takes."""
+    x, y = peers.gaussian_samples(n, n, 10)
+    half, groups = n // 2, np.arange(n // 5) % 4
+    calls: dict[str, Callable] = {
+        f"interval, n = {n:,}": partial(swjax.sliced_wasserstein_interval, key, x, y),
+        f"adaptive_test, n = {half:,}": partial(swjax.adaptive_test, key, x[:half], y[:half]),
+        f"compare, {len(groups):,} rows": partial(swjax.compare, key, x[: len(groups)], groups),
+    }
+    return median_seconds(calls, rounds=1)
+
+
 def main(run: Run) -> None:
     on_cpu, summary, ratios = jax.default_backend() == "cpu", {}, {}
     if not on_cpu or run.size == "full":  # first, so that the peak is its own
@@ -65,4 +80,11 @@ def main(run: Run) -> None:
             summary[label] = times | {"floor": 2 * n * directions * permutations / 4 / bandwidth}
     if run.size != "quick":
         summary |= run.cell(other_calls, sizes=[200, 10_000], trials=1000)
+    if not on_cpu and run.size != "quick":
+        summary |= run.cell(long_calls, n=10**6)
+        for name, n in itertools.product(
+            ["sliced_wasserstein_cost", "its gradient"], [10**4, 10**5]
+        ):
+            times = run.cell(contest, name=name, shape=(n, n, 64), on_device=True)
+            summary[f"{name}, n = {n:,}"] = times["warm"]
     run.finish(draw_speedups(ratios), summary)

@@ -48,11 +48,12 @@ def _on_torch(function: Callable, samples: tuple[np.ndarray, ...]) -> Callable:
     return lambda: function(None, *tensors).sum().item()
 
 
-def contest(key: jax.Array, name: str, shape: Shape) -> dict[str, Any]:
-    """The seconds of first and of warm calls."""
+def contest(key: jax.Array, name: str, shape: Shape, on_device: bool = False) -> dict[str, Any]:
+    """The seconds of first and of warm calls, perhaps beside only the peers `on_device`."""
     calls, repeats = own_calls(key, name, shape), {}
     for label, peer in CONTESTS[name].peers.items():
-        if peer.suits(*shape) and (peer.arrays != "torch" or find_spec("torch")):
+        is_at_hand = {"numpy": not on_device, "jax": True, "torch": find_spec("torch")}
+        if peer.suits(*shape) and is_at_hand[peer.arrays]:
             calls[label], repeats[label] = peer_call(key, peer, shape)
     first = {label: seconds(call) for label, call in calls.items()}
     warm = {label: seconds(call) for label, call in calls.items()}

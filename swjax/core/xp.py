@@ -119,6 +119,17 @@ def by_columns(function: Callable[[slice], State], rows: Array) -> State:
     return by_blocks(function, rows.shape[1], len(rows), rows)
 
 
+def column_extremes(rows: Array, mask: Array | None = None) -> tuple[Array, Array]:
+    """Each column's least and greatest value among the rows in the mask, with no derivative."""
+    rows = stop_gradient(rows)
+    if isinstance(rows, np.ndarray) and rows.shape[1] <= 32:
+        rows = np.asfortranarray(rows)  # NumPy is slow to reduce over short rows.
+    if mask is None:
+        return rows.min(axis=0), rows.max(axis=0)
+    least, most = (_named("where")(mask[:, None], rows, fill) for fill in (np.inf, -np.inf))
+    return least.min(axis=0), most.max(axis=0)
+
+
 def matmul(a: Array, b: Array) -> Any:
     """``a @ b``. GPUs and TPUs default to 10 or 7 bits, which cannot tell 4096 from 4097."""
     if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):

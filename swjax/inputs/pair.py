@@ -149,8 +149,7 @@ _where_passing_gradient.defjvp(lambda at, by: (_where_passing_gradient(*at), by[
 
 @staged()
 def _exact_offset(rows: Array) -> Array:
-    fixed = xp.stop_gradient(rows)
-    return offset_between(fixed.min(axis=0), fixed.max(axis=0))
+    return offset_between(*xp.column_extremes(rows))
 
 
 def offset_between(low: Array, high: Array) -> Array:

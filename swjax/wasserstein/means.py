@@ -38,8 +38,8 @@ _with_slope.defjvp(_power_mean_jvp, symbolic_zeros=True)
 def _in_longest_moves(moves: Array, mass: Array, p: float) -> tuple[Array, Array, Array]:
     """The longest move, the moves in that unit, and the mean of their powers, which is never 0."""
     all_count = xp.surely(mass.all())
-    lengths = abs(moves) if all_count else xp.where(mass > 0, abs(moves), 0)
-    longest = xp.stop_gradient(lengths.max(axis=-1))
+    longest = (abs(moves) if all_count else xp.where(mass > 0, abs(moves), 0)).max(axis=-1)
+    longest = xp.stop_gradient(longest)
     with np.errstate(over="ignore"):
         ratios = moves / (longest + (longest == 0))[..., None]
     if not all_count:  # A move without mass may be far longer. Keep 0 * inf out of the sums.

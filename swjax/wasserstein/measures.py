@@ -83,24 +83,14 @@ def read_measures(named: Mapping[str, Data], weights: tuple[Data, Data]) -> Meas
         kept = [None if xp.surely(mass.all()) else mass != 0 for mass in masses]
         masses = [xp.where(mass != 0, mass, 0) for mass in masses]
 
-    def of_kept(rows: Array, kept: Array, fill: float) -> Array:
-        return rows if kept is None else xp.where(kept[:, None], rows, fill)
-
-    def extremes(sample: Sample, name: str, kept: Array) -> tuple[Array, Array]:
-        rows = xp.stop_gradient(sample.high)
-        low, high = (
-            of_kept(rows, kept, np.inf).min(axis=0),
-            of_kept(rows, kept, -np.inf).max(axis=0),
-        )
-        if not xp.surely(xp.isfinite(high / 2 - low / 2).all()):
-            require_finite(name, sample, kept)
-        return low, high
-
     if is_traced(kept):
         given = [sample if is_traced(sample.high) else narrowed(sample) for sample in given]
-    with np.errstate(invalid="ignore"):
-        lows, highs = zip(*map(extremes, given, named, kept), strict=True)
+    lows, highs = zip(*map(xp.column_extremes, (own.high for own in given), kept), strict=True)
     low, high = xp.minimum(*lows), xp.maximum(*highs)
+    valid = (xp.isfinite(low) & xp.isfinite(high)).all()
+    if not xp.surely(valid):
+        for name, sample, own in zip(named, given, kept, strict=True):
+            require_finite(name, sample, own)
     offset = offset_between(low, high)
     sizes = xp.maximum(high - offset, offset - low)
     exponent = xp.frexp(sizes.max())[1]
@@ -108,11 +98,12 @@ def read_measures(named: Mapping[str, Data], weights: tuple[Data, Data]) -> Meas
 
     def centred(sample: Sample, kept: Array) -> Array:
         rows = sample.high if xp.surely(~offset.any()) else sample.high - offset
-        rows = of_kept(rows + sample.low if np.ndim(sample.low) else rows, kept, 0)
+        rows = rows + sample.low if np.ndim(sample.low) else rows
+        rows = rows if kept is None else xp.where(kept[:, None], rows, 0)
         return rows if xp.surely(exponent == 0) else times_power_of_two(rows, -exponent)
 
     samples, names = [*map(centred, given, kept)], given[0].names or given[1].names
-    valid = xp.isfinite(sizes).all() & (masses is None or xp.isfinite(sum(map(xp.sum, masses))))
+    valid &= masses is None or xp.isfinite(sum(map(xp.sum, masses)))
     return Measures(samples, masses, times_power_of_two(sizes, -exponent), exponent, valid, names)
 
 
@@ -134,9 +125,10 @@ def distance_on_slices(measures: Measures, source: Array, num: int, p: float) ->
         distance = sliced_distance_on_host(problem, num, p)
     else:
         distance = on_host(sliced_distance(_in_size_classes(problem), num, p))
-    is_drawn = jnp.issubdtype(source.dtype, jax.dtypes.prng_key)
-    shares = 1 / measures.dim if is_drawn else np.mean(np.square(source, dtype=float), axis=0)
-    size = np.sqrt(np.sum(shares * measures.sizes.astype(float) ** 2))
+    # This is how large the terms of a projection are.
+    terms = measures.sizes.astype(float)
+    terms, count = (source * terms, num) if isinstance(source, np.ndarray) else (terms, len(terms))
+    size = np.linalg.norm(terms) / count**0.5
     if dtype == np.float64 or distance >= _ROUNDINGS * np.finfo(dtype).eps * size:
         return distance
     wide = np.dtype(np.float64)

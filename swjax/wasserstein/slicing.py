@@ -1,6 +1,6 @@
 """The sliced distance between two samples, over directions in batches of bounded memory."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import NamedTuple
 
@@ -65,7 +65,9 @@ def sliced_distance_on_host(problem: Problem, num: int, p: float) -> Array:
 
     def of_batch(numbers: np.ndarray) -> Array:
         if isinstance(source, np.ndarray):
-            return _on_directions(problem, source[numbers % num], numbers < num, num, p)
+            return _on_directions(
+                problem, source.take(numbers, 0, mode="clip"), numbers < num, num, p
+            )
         directions = np.asarray(numbered_directions(source, numbers, dim))
         return _on_directions(problem, directions, numbers < num, num, p)
 
@@ -74,7 +76,7 @@ def sliced_distance_on_host(problem: Problem, num: int, p: float) -> Array:
 
 
 def line_distances(
-    slices: list, weights: list, matching: Matching | None, p: float, dtype: DTypeLike
+    slices: Iterable, weights: list, matching: Matching | None, p: float, dtype: DTypeLike
 ) -> Array:
     """W_p between the samples' (slices, rows) values. Sorting rounds nothing, so only what follows
     is in ``dtype``."""
@@ -90,6 +92,7 @@ def line_distances(
     (u, u_weights), (v, v_weights) = map(ordered, slices, weights)
     matching = matching or match_weighted(u_weights, v_weights)
     moves = matching.moves(u.astype(dtype, copy=False), v.astype(dtype, copy=False))
+    del u, v  # NumPy is faster while few large arrays are alive.
     return power_mean(moves, matching.mass, p)
 
 
@@ -158,7 +161,7 @@ def _of_batch(problem: Problem, num: int, p: float, numbers: Array) -> jax.Array
 def _on_directions(problem: Problem, directions: Array, mask: Array, num: int, p: float) -> Array:
     """The p-th root of what these directions add to the cost."""
     samples, weights, matching, _ = problem
-    slices = [slices_of(rows, directions) for rows in samples]
+    slices = (slices_of(rows, directions) for rows in samples)
     distances = line_distances(slices, weights, matching, p, samples[0].dtype)
     return power_mean(distances, mask.astype(distances.dtype) / num, p)
 
