@@ -7,8 +7,10 @@ from typing import Any
 
 import jax
 import numpy as np
+import optax
 from matplotlib.figure import Figure
 
+from experiments.benchmarks.alternatives import jax_cost
 from experiments.benchmarks.contests import CONTESTS, Peer, Shape
 from experiments.benchmarks.peers import gaussian_samples
 from experiments.runner import Run
@@ -71,6 +73,44 @@ def _repeat(call: Callable, count: int) -> None:
         jax.block_until_ready(call())
 
 
+def training_step(loss: Callable, n: int) -> tuple[Callable, tuple]:
+    """What lowers one step of Adam for a generator of three layers, and its arguments."""
+    optimizer = optax.adam(1e-3)
+    layers = [np.full((k, m), 0.1, np.float32) for k, m in ((8, 64), (64, 64), (64, 16))]
+
+    def step(key: jax.Array, layers: list, memory: Any, data: jax.Array) -> tuple:
+        def objective(layers: list) -> jax.Array:
+            hidden = jax.random.normal(key, (n, 8))
+            for layer in layers[:-1]:
+                hidden = jax.nn.gelu(hidden @ layer)
+            return loss(key, hidden @ layers[-1], data)
+
+        value, slopes = jax.value_and_grad(objective)(layers)
+        updates, memory = optimizer.update(slopes, memory)
+        return optax.apply_updates(layers, updates), memory, value
+
+    state = (
+        jax.random.key(0),
+        layers,
+        jax.eval_shape(optimizer.init, layers),
+        gaussian_samples(n, n, 16)[0],
+    )
+    return jax.jit(step).lower, state
+
+
+def compile_step(key: jax.Array, n: int, rounds: int) -> float:
+    """The time to trace and compile such a step, over that with three lines of JAX as its loss."""
+
+    def from_scratch(loss: Callable) -> None:
+        lower, state = training_step(loss, n)
+        jax.clear_caches()
+        lower(*state).compile()
+
+    losses = {"swjax": CONTESTS["sliced_wasserstein_cost"].call, "three lines": jax_cost}
+    times = median_seconds({k: partial(from_scratch, own) for k, own in losses.items()}, rounds)
+    return times["swjax"] / times["three lines"]
+
+
 def ratios(times: dict[str, Any]) -> dict[str, Any]:
     """Each of swjax's warm times over that of the fastest peer."""
     warm = dict(times["warm"])
@@ -100,4 +140,8 @@ def main(run: Run) -> None:
         )
         for name, shape in run.choose(cases, quick=[("its gradient", (8, 8, 2))])
     }
-    run.finish(draw(found), found)
+    sizes, rounds = run.choose(([512, 4096, 50_000], 3), quick=([8], 1))
+    steps = {
+        f"compiling a step, n = {n:,}": run.cell(compile_step, n=n, rounds=rounds) for n in sizes
+    }
+    run.finish(draw(found), found | steps)

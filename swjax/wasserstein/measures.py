@@ -26,9 +26,10 @@ from swjax.inputs import (
 from swjax.inputs.pair import offset_between
 from swjax.inputs.samples import narrowed
 from swjax.wasserstein.matching import match_uniform
+from swjax.wasserstein.means import power_mean
 from swjax.wasserstein.slicing import (
     Problem,
-    line_distances,
+    moves_between,
     sliced_distance,
     sliced_distance_on_host,
 )
@@ -112,7 +113,8 @@ def distance_on_a_line(measures: Measures, p: float) -> Array:
     if not is_eager():
         return distance_on_slices(measures, np.ones((1, 1), np.float32), 1, p)
     samples, weights, matching, _ = _problem(measures, None, np.float64)
-    return line_distances([rows.T for rows in samples], weights, matching, p, np.float64)[0]
+    moves, mass = moves_between([rows.T for rows in samples], weights, matching, np.float64)
+    return power_mean(moves, mass, p)
 
 
 def distance_on_slices(measures: Measures, source: Array, num: int, p: float) -> Array:

@@ -1,6 +1,6 @@
 """The sliced distance between two samples, over directions in batches of bounded memory."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple
 
@@ -12,8 +12,7 @@ from jax.typing import DTypeLike
 
 from swjax.core import xp
 from swjax.core.compilation import compiled
-from swjax.core.numerics import Array, Tree, even_share
-from swjax.core.platforms import per_platform, sized
+from swjax.core.numerics import Array, even_share
 from swjax.core.randomness import Purpose, private_key
 from swjax.core.sorting import sort_values
 from swjax.core.xp import gather, sort_with_order
@@ -21,10 +20,8 @@ from swjax.wasserstein.directions import directions_at, numbered_directions, sli
 from swjax.wasserstein.matching import Matching, match_weighted
 from swjax.wasserstein.means import power_mean
 
-# Directions are taken in batches of about this many projected values: on a CPU and on an
-# accelerator, and in NumPy.
-_BATCH_VALUES = 2**22, 2**26
-_HOST_VALUES = 2**17
+# Directions are taken in batches of about this many projected values, which also fills a GPU.
+_BATCH_VALUES, _HOST_VALUES = 2**22, 2**17
 
 
 class Problem(NamedTuple):
@@ -69,17 +66,17 @@ def sliced_distance_on_host(problem: Problem, num: int, p: float) -> Array:
                 problem, source.take(numbers, 0, mode="clip"), numbers < num, num, p
             )
         directions = np.asarray(numbered_directions(source, numbers, dim))
-        return _on_directions(problem, directions, numbers < num, num, p)
+        return _on_directions(problem, directions, numbers, num, p)
 
     distances = np.array([*map(of_batch, _batches(problem, num, _HOST_VALUES))])
     return distances[0] if len(distances) == 1 else _norm(distances, p)
 
 
-def line_distances(
-    slices: Iterable, weights: list, matching: Matching | None, p: float, dtype: DTypeLike
-) -> Array:
-    """W_p between the samples' (slices, rows) values. Sorting rounds nothing, so only what follows
-    is in ``dtype``."""
+def moves_between(
+    slices: Iterable, weights: list, matching: Matching | None, dtype: DTypeLike
+) -> tuple[Array, Array]:
+    """How far each piece moves between the samples' (slices, rows) values, and its mass. Sorting
+    rounds nothing, so only what follows is in ``dtype``."""
 
     def ordered(values: Array, own: Array) -> tuple[Array, Array]:
         if own is None:
@@ -91,19 +88,16 @@ def line_distances(
 
     (u, u_weights), (v, v_weights) = map(ordered, slices, weights)
     matching = matching or match_weighted(u_weights, v_weights)
-    moves = matching.moves(u.astype(dtype, copy=False), v.astype(dtype, copy=False))
-    del u, v  # NumPy is faster while few large arrays are alive.
-    return power_mean(moves, matching.mass, p)
+    u, v = u.astype(dtype, copy=False), v.astype(dtype, copy=False)
+    return matching.moves(u, v), matching.mass
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(1, 2))
 def _over_batches(problem: Problem, num: int, p: float) -> jax.Array:
-    def over(batches: np.ndarray) -> jax.Array:
-        if len(batches) == 1:
-            return _of_batch(problem, num, p, batches[0])
-        return _norm(jax.lax.map(partial(_of_batch, problem, num, p), batches), p)
-
-    return _for_batches(over, problem, num)
+    batches = _batches(problem, num, _BATCH_VALUES)
+    if len(batches) == 1:
+        return _of_batch(problem, num, p, batches[0])
+    return _norm(jax.lax.map(partial(_of_batch, problem, num, p), batches), p)
 
 
 @partial(_over_batches.defjvp, symbolic_zeros=True)
@@ -125,25 +119,16 @@ def _over_batches_jvp(num: int, p: float, primals: tuple, tangents: tuple) -> tu
         slopes = jax.tree.map(lambda old, new: shares[0] * old + shares[1] * new, so_far[1], slopes)
         return (total, slopes), distance
 
-    def over(batches: np.ndarray) -> tuple[jax.Array, list]:
-        if len(batches) == 1:
-            return jax.value_and_grad(of_batch)(start, batches[0])
+    start, batches = [leaves[index] for index in moving], _batches(problem, num, _BATCH_VALUES)
+    if len(batches) == 1:
+        distance, slopes = jax.value_and_grad(of_batch)(start, batches[0])
+    else:
         nothing = jnp.zeros((), problem.samples[0].dtype), jax.tree.map(jnp.zeros_like, start)
         step = jax.checkpoint(add_batch, prevent_cse=False)
         (_, slopes), distances = jax.lax.scan(step, nothing, batches)
-        return _norm(distances, p), slopes
-
-    start = [leaves[index] for index in moving]
-    distance, slopes = _for_batches(over, problem, num)
+        distance = _norm(distances, p)
     terms = (jnp.sum(slope * changes[index]) for slope, index in zip(slopes, moving, strict=True))
     return distance, sum(terms, jnp.zeros_like(distance))
-
-
-def _for_batches(over: Callable[[np.ndarray], Tree], problem: Problem, num: int) -> Tree:
-    """``over(batches)``, which is traced only once if a single batch serves every platform."""
-    if len(batches := _batches(problem, num, _BATCH_VALUES[0])) == 1:
-        return over(batches)
-    return per_platform(lambda: over(_batches(problem, num, sized(*_BATCH_VALUES))))()
 
 
 def _batches(problem: Problem, num: int, most: int) -> np.ndarray:
@@ -155,15 +140,18 @@ def _batches(problem: Problem, num: int, most: int) -> np.ndarray:
 
 def _of_batch(problem: Problem, num: int, p: float, numbers: Array) -> jax.Array:
     directions = directions_at(problem.source, numbers, problem.samples[0].shape[1])
-    return _on_directions(problem, directions, numbers < num, num, p)
+    return _on_directions(problem, directions, numbers, num, p)
 
 
-def _on_directions(problem: Problem, directions: Array, mask: Array, num: int, p: float) -> Array:
+def _on_directions(
+    problem: Problem, directions: Array, numbers: Array, num: int, p: float
+) -> Array:
     """The p-th root of what these directions add to the cost."""
     samples, weights, matching, _ = problem
     slices = (slices_of(rows, directions) for rows in samples)
-    distances = line_distances(slices, weights, matching, p, samples[0].dtype)
-    return power_mean(distances, mask.astype(distances.dtype) / num, p)
+    moves, mass = moves_between(slices, weights, matching, samples[0].dtype)
+    mass = mass * (numbers < num)[:, None] if num % len(numbers) else mass
+    return power_mean(moves, mass / num, p)
 
 
 def _norm(distances: Array, p: float) -> Array:

@@ -14,7 +14,7 @@ from jax.sharding import AxisType
 
 import swjax
 from experiments.training import train
-from swjax.wasserstein import measures
+from swjax.permutation import engine
 from tests.test_package import CALLS
 
 EXPLICIT, AUTOMATIC = (
@@ -118,17 +118,18 @@ def test_one_public_function_may_call_another_in_shard_map():
 
 
 def test_float64_stays_off_the_mesh(monkeypatch):
-    places, real = [], measures.sliced_distance
+    places, real = [], engine._prepare
 
     def spy(*arguments):
         found = real(*arguments)
-        places.append((found.dtype, len(found.devices())))
+        places.append((found.state.rows.dtype, len(found.state.rows.devices())))
         return found
 
-    monkeypatch.setattr(measures, "sliced_distance", spy)
+    monkeypatch.setattr(engine, "_prepare", spy)
     x = np.r_[np.zeros(6), 1.7e9 + np.arange(4)]
     with jax.set_mesh(EXPLICIT):
         assert distance(jax.random.key(0), x, x + 20) == pytest.approx(20)
+        assert swjax.sw_test(jax.random.key(0), x, x + 20, p=1).statistic == pytest.approx(20)
     assert places == [(np.float64, 1)]
 
 
