@@ -139,13 +139,14 @@ def as_result(tree: Result) -> Result:
     """Arrays from any precision or device as JAX arrays of the default types. Compiles nothing."""
 
     def narrow(leaf: Any) -> Any:
-        if is_traced(leaf):
-            return leaf
         leaf = np.asarray(leaf)
         return leaf.astype(jax.dtypes.canonicalize_dtype(leaf.dtype), copy=False)
 
+    # Tracers stay out of the transfer, which fails on arrays that `vmap` batches on different axes.
+    leaves, structure = jax.tree.flatten(tree)
     with np.errstate(over="ignore"):
-        return jax.device_put(jax.tree.map(narrow, tree))
+        moved = iter(jax.device_put([narrow(leaf) for leaf in leaves if not is_traced(leaf)]))
+    return jax.tree.unflatten(structure, [own if is_traced(own) else next(moved) for own in leaves])
 
 
 def short_repr(result: Any, shown: Sequence[str] | None = None) -> str:

@@ -112,3 +112,13 @@ def test_the_level_holds_on_skewed_and_tied_posteriors(key, size):
         test = swjax.posterior_test(own, values[:, 0], values[:, 1:], given=given, stop_after=10)
         rejected += int(test.reject)
     assert rejected <= scipy.stats.binom.isf(0.001, 300, 0.05)
+
+
+@pytest.mark.slow
+def test_a_batch_gives_the_results_of_its_members(key):
+    def pvalue(truths, draws):
+        return swjax.posterior_test(key, truths, draws, given=draws[:, 0] ** 2).pvalue
+
+    truths, draws = np.stack([TRUTHS, TRUTHS + 1]), np.stack([DRAWS, DRAWS])
+    expected = [*map(pvalue, truths, draws)]
+    np.testing.assert_allclose(jax.jit(jax.vmap(pvalue))(truths, draws), expected, atol=0.003)

@@ -47,7 +47,8 @@ CONTAINERS = {
     "polars": pl.from_pandas,
     "lazy": lambda frame: pl.from_pandas(frame).lazy(),
     "arrow": pa.Table.from_pandas,
-    "arrow types": lambda frame: frame.convert_dtypes(dtype_backend="pyarrow"),
+    # In pandas 3.0.6 this conversion overwrites the missing dates of the frame that it is given.
+    "arrow types": lambda frame: frame.copy().convert_dtypes(dtype_backend="pyarrow"),
     "categories": lambda frame: frame.astype(dict.fromkeys(["shop", "code"], "category")),
     "enum": lambda frame: pl.from_pandas(frame).cast({"shop": pl.Categorical, "day": pl.Date}),
     "objects": lambda frame: frame.astype(object),

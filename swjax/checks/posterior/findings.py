@@ -12,8 +12,12 @@ from swjax.report.cells import percent, shorten
 from swjax.report.summary import Summary
 
 _PARTS = "lowest", "second", "middle", "fourth", "highest"
-# Each fault tends to show as those after it too.
-_EXPLAINS_LATER = "bias", "correlation", "width", "missed mass", "input", "some inputs", "shape"
+# Each fault tends to show as those with a later turn too. A narrow posterior and one that misses
+# a mode show as each other, so their evidence decides between them.
+_TURNS = {
+    "bias": 0, "correlation": 1, "width": 2, "missed mass": 2, "input": 3, "some inputs": 4,
+    "shape": 5,
+}  # fmt: skip
 _NEARLY = 0.6  # of the leading log evidence. Less may be the noise that a gross fault adds.
 
 
@@ -25,7 +29,7 @@ def faults_found(result: Any) -> list[int]:
     # Several faults may be found together, though none is by itself.
     flagged[evidence.argmax()] |= bool(result.reject)
     # A fault that depends on a given input also shows on average, but not the other way round.
-    turn = np.where(np.asarray(details.inputs) >= 0, -1, [*map(_EXPLAINS_LATER.index, FAULTS)])
+    turn = np.where(np.asarray(details.inputs) >= 0, -1, [_TURNS[name] for name in FAULTS])
     turn = np.where(evidence > _NEARLY * evidence.max(), turn, len(FAULTS))
     return [k for k in np.lexsort((-evidence, turn)).tolist() if flagged[k]]
 

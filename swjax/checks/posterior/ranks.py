@@ -93,8 +93,8 @@ def estimates_of(record: Record, cases: Array = slice(None), together: bool = Fa
     errors = np.sqrt(np.sum(pulls**2, axis=1) / (count * max(count - 1, 1))) + 1 / count
     bias, log_width = np.moveaxis(found + np.reshape([0, -Z_95, Z_95], (3, 1, 1)) * errors, 1, 0)
     # If the truths lie beyond all their draws on one side, the ranks cannot say how far.
-    beyond = np.array([means[0] * count > count - 0.5, means[0] * count < 0.5])
-    beyond = beyond.any(axis=1, keepdims=True) if together else beyond
+    sides = np.array([means[0] * count > count - 0.5, means[0] * count < 0.5])
+    beyond = sides.any(axis=1, keepdims=True) if together else sides
     bias[1:] = np.where(beyond, [[-np.inf], [np.inf]], bias[1:])
     log_width = np.where(beyond.any(axis=0), np.nan, log_width)
     covered = means[2].mean(keepdims=True) if together else means[2]
