@@ -20,8 +20,10 @@ from swjax.wasserstein.directions import directions_at, numbered_directions, sli
 from swjax.wasserstein.matching import Matching, match_weighted
 from swjax.wasserstein.means import power_mean
 
-# Directions are taken in batches of about this many projected values, which also fills a GPU.
+# Directions are taken in batches of about this many projected values, on a device and in NumPy.
 _BATCH_VALUES, _HOST_VALUES = 2**22, 2**17
+# Each batch is a launch on an accelerator, so a device takes several directions however many rows.
+_FEWEST = 4
 
 
 class Problem(NamedTuple):
@@ -94,7 +96,7 @@ def moves_between(
 
 @partial(jax.custom_jvp, nondiff_argnums=(1, 2))
 def _over_batches(problem: Problem, num: int, p: float) -> jax.Array:
-    batches = _batches(problem, num, _BATCH_VALUES)
+    batches = _batches(problem, num, _BATCH_VALUES, _FEWEST)
     if len(batches) == 1:
         return _of_batch(problem, num, p, batches[0])
     return _norm(jax.lax.map(partial(_of_batch, problem, num, p), batches), p)
@@ -119,7 +121,8 @@ def _over_batches_jvp(num: int, p: float, primals: tuple, tangents: tuple) -> tu
         slopes = jax.tree.map(lambda old, new: shares[0] * old + shares[1] * new, so_far[1], slopes)
         return (total, slopes), distance
 
-    start, batches = [leaves[index] for index in moving], _batches(problem, num, _BATCH_VALUES)
+    start = [leaves[index] for index in moving]
+    batches = _batches(problem, num, _BATCH_VALUES, _FEWEST)
     if len(batches) == 1:
         distance, slopes = jax.value_and_grad(of_batch)(start, batches[0])
     else:
@@ -131,10 +134,10 @@ def _over_batches_jvp(num: int, p: float, primals: tuple, tangents: tuple) -> tu
     return distance, sum(terms, jnp.zeros_like(distance))
 
 
-def _batches(problem: Problem, num: int, most: int) -> np.ndarray:
+def _batches(problem: Problem, num: int, most: int, fewest: int = 1) -> np.ndarray:
     """The directions' numbers, a batch in each row. Those from ``num`` on are padding."""
     values = max(sum(map(len, problem.samples)), problem.samples[0].shape[1])
-    size = even_share(num, most // values)
+    size = even_share(num, max(most // values, fewest))
     return np.arange(num + -num % size, dtype=np.int32).reshape(-1, size)
 
 
