@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import swjax
+from tests.references import compilations
 
 FUNCTIONS = {
     "distance": lambda key, *args, **options: swjax.smooth_w1(*args, **options),
@@ -64,11 +65,16 @@ def test_too_much_work_is_refused(key, rng, name, options):
     ],
 )
 @pytest.mark.slow
-def test_sizes_share_their_compiled_code(key, rng, compilations, name, dim):
+def test_sizes_share_their_compiled_code(key, rng, name, dim):
     options = {"num_permutations": 19} if name == "test" and dim > 1 else {}
+    counts = []
     for sizes in rng.integers(170, 241, size=(6, 2)):
-        FUNCTIONS[name](key, *(rng.normal(size=(n, dim)) for n in sizes), 1.0, **options)
-    assert len(compilations) <= 4
+        with compilations() as found:
+            FUNCTIONS[name](key, *(rng.normal(size=(n, dim)) for n in sizes), 1.0, **options)
+        counts.append(len(found))
+    # The interval has six steps, and the others at most four. Earlier tests may have compiled some.
+    assert counts[0] <= (6 if name == "interval" else 4)
+    assert counts[1:] == [0] * 5
 
 
 @pytest.mark.parametrize("name", ["test", "distance", "radius", "interval"])
