@@ -15,6 +15,7 @@ from swjax.fitting.refits import fit_interval
 from swjax.permutation.decision import TwoSampleResult
 from swjax.permutation.design import Design
 from swjax.permutation.draws import random_labels
+from swjax.sequential import SequentialState, SequentialTest, sequential_test
 from swjax.simulation.planning import SampleSizeResult, sample_size
 from swjax.simulation.rates import RateResult, power, type_i_error
 from swjax.smooth.bounds import SmoothBounds, smooth_w1_bounds
@@ -48,6 +49,8 @@ __all__ = [
     "PosteriorResult",
     "RateResult",
     "SampleSizeResult",
+    "SequentialState",
+    "SequentialTest",
     "SmoothBounds",
     "SmoothTestResult",
     "TwoSampleResult",
@@ -70,6 +73,7 @@ __all__ = [
     "random_labels",
     "sample_size",
     "separability",
+    "sequential_test",
     "sliced_wasserstein_cost",
     "sliced_wasserstein_distance",
     "sliced_wasserstein_interval",

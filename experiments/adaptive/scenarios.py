@@ -16,11 +16,11 @@ def _from_key(sample: Callable, rng: np.random.Generator, n: int) -> Samples:
     return jax.device_get(sample(jax.random.key(rng.integers(2**31)), n))
 
 
-def _with_sizes(alternatives: list) -> dict[str, Callable]:
+def _with_sizes(alternatives: list) -> dict[str, partial]:
     return {sample.__name__: partial(sample, n=n, m=m) for sample, n, m in alternatives}
 
 
-GROUPS: dict[str, dict[str, Callable]] = {
+GROUPS: dict[str, dict[str, partial]] = {
     "Location, scale and shape": {
         sample.__name__: partial(_from_key, jax.jit(sample, static_argnums=1), n=n)
         for sample, n in SUITE

@@ -49,24 +49,34 @@ class Problem(NamedTuple):
     changed: tuple[int, ...] = ()
 
 
-def generate(half: Half, number: int) -> Problem:
-    """The problem with this number, which is the same on every call."""
+def generate(half: Half, number: int, times: int = 1, spare: int = 0) -> Problem:
+    """The problem with this number, which is the same on every call.
+
+    Args:
+        times, spare: For a stream, how many times as many rows to draw at the same dose, and how
+            many more for x. Its sources must have the rows, so its problems are of smaller sizes.
+    """
     held_out = half == "held out"
     rng = np.random.default_rng([held_out, number])
     if not held_out and rng.random() < _WRITTEN:
         name = rng.choice(FOR_DESIGN)
-        return Problem("written", name, name, *SCENARIOS[name](rng))
+        sample = SCENARIOS[name]
+        sizes = {side: times * rows + spare for side, rows in sample.keywords.items()}
+        x, y = sample(rng, **sizes)
+        return Problem("written", name, name, x, y[: len(y) - spare])
     source = _choose(rng, SOURCES)
     size = int(rng.choice([100, 400])) if source == "design" else _choose(rng, SIZES)
-    size = min(size, 1000) if source in ("images", "embeddings") else size
+    largest = (1000, size) if times == 1 else (100, 1000)
+    size = min(size, largest[source not in ("images", "embeddings")])
     n = size // 2
     if source != "design" and size >= 100 and rng.random() < 0.25:
         smaller = round(size * rng.uniform(0.1, 0.25))
         n = int(rng.choice([smaller, size - smaller]))
 
-    rows = round(_SPARE * size + 3 * max(size - 2 * n, 0))
+    spare *= source != "design"  # A design may need equal sizes.
+    rows = times * round(_SPARE * size + 3 * max(size - 2 * n, 0)) + spare
     population = _POPULATIONS[source](rng, held_out, rows)
-    draw = Draw(rng, population, n, size - n)
+    draw = Draw(rng, population, times * n + spare, times * (size - n), 1 / n + 1 / (size - n))
     design = str(rng.choice(list(DESIGNS))) if source == "design" else None
     change, (x, y), columns = _changed(draw, [crossover] * 12 * (design == "strata"))
     if design is None:

@@ -16,16 +16,19 @@ class Draw:
     """A population, of which the first n rows are x and the next m are y before any change.
 
     Attributes:
-        dose: A shift of this many deviations has a z-score from 1.1 to 3.5. Each change multiplies
-            it by a constant that puts the best tests' power far from both 0 and 1.
+        dose: A shift of this many deviations has a z-score from 1.1 to 3.5, if the variance of a
+            difference of means is ``noise``. Each change multiplies it by a constant that puts the
+            best tests' power far from both 0 and 1.
         chosen: The columns that a change has asked for.
     """
 
-    def __init__(self, rng: Generator, population: Population, n: int, m: int) -> None:
+    def __init__(
+        self, rng: Generator, population: Population, n: int, m: int, noise: float
+    ) -> None:
         self.rng, self.population, self.n, self.m = rng, population, n, m
         self.values, self.dim = population.values, population.values.shape[1]
         self.chosen: list[int] = []
-        self.dose = np.exp(rng.uniform(np.log(1.1), np.log(3.5))) * (1 / n + 1 / m) ** 0.5
+        self.dose = np.exp(rng.uniform(np.log(1.1), np.log(3.5))) * noise**0.5
 
     def samples(self) -> Samples:
         return self.values[: self.n].copy(), self.values[self.n : self.n + self.m].copy()

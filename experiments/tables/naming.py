@@ -40,7 +40,7 @@ def one_column(half: Half, number: int) -> Problem:
     rng = np.random.default_rng([half == "held out", number, 1])
     while True:
         draw_rows = draw_table if rng.random() < 0.7 else partial(draw_law, dims=(4, 8, 20))
-        draw = Draw(rng, draw_rows(rng, half == "held out", 5 * _ROWS), _ROWS, _ROWS)
+        draw = Draw(rng, draw_rows(rng, half == "held out", 5 * _ROWS), _ROWS, _ROWS, 2 / _ROWS)
         if len(draw.measured):
             break
     (x, y), (column,) = draw.samples(), draw.columns(1, draw.measured)

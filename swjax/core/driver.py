@@ -111,6 +111,16 @@ def add_pieces(add: Bound[Carry], sums: Carry, count: int | Array) -> Carry:
     return sums
 
 
+def fold(step: Bound[Carry], carry: Carry, stacked: tuple[Array, ...]) -> Carry:
+    """``step(carry, *entries)`` for each entry of the arrays' first axis in turn."""
+    if not is_eager():
+        return jax.lax.scan(lambda carry, own: (step(carry, *own), None), carry, stacked)[0]
+    for entries in zip(*stacked, strict=True):
+        # Waiting for the last step keeps the queue short, so Ctrl-C is heard.
+        carry = step(jax.block_until_ready(carry), *entries)
+    return carry
+
+
 def can_pause() -> bool:
     """Whether ``add_pieces`` can run here. Inside a program, the pieces are one loop."""
     return is_eager()

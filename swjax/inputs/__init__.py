@@ -32,6 +32,7 @@ from swjax.inputs.pair import Pair, pair_samples
 from swjax.inputs.pool import (
     Pool,
     capacity_for,
+    in_chunks_of_rows,
     pad_columns,
     pad_rows,
     pool_pair,
@@ -61,6 +62,7 @@ __all__ = [
     "check_size",
     "collect",
     "column_names",
+    "in_chunks_of_rows",
     "in_coarsest_unit",
     "pad_columns",
     "pad_rows",

@@ -9,7 +9,7 @@ from jax.typing import DTypeLike
 from swjax.core import xp
 from swjax.core.compilation import staged
 from swjax.core.edge import nan_unless
-from swjax.core.numerics import Array, default_float
+from swjax.core.numerics import Array, default_float, even_share
 from swjax.core.powers import times_power_of_two
 from swjax.core.tracing import is_eager, is_traced
 from swjax.inputs.pair import Pair
@@ -19,7 +19,7 @@ from swjax.inputs.precision import are_too_close, is_beyond, profile_of
 _SMALL_CLASSES = 64, 128, 256, 320, 512
 _NARROW_CLASSES = 1, 2, 4, 8, 24, 32, 48, 64, 96, 128, 192
 _MOST_SPARE_COLUMNS = 2048
-_FEW_VALUES = 2**18
+_FEW_VALUES, _SMALL_CHUNK = 2**18, 32
 _LARGEST_OFFSET = 16  # In ranges. Beyond it float32 has too few digits left for the differences.
 
 
@@ -119,6 +119,14 @@ def capacity_for(size: int | Array, most: int = 0) -> int:
     if is_traced(size):
         return most
     return size_class(int(size)) if is_eager() else int(size + -size % 32)
+
+
+def in_chunks_of_rows(array: Array, most: int) -> Array:
+    """(chunks, rows, ...) with zeros at the end. Eager calls of any size share two shapes."""
+    shared = _SMALL_CHUNK if len(array) <= 4 * _SMALL_CHUNK else most
+    size = min(shared, most) if is_eager() else even_share(len(array), most)
+    count = -(-len(array) // size)
+    return pad_rows(array, count * size).reshape(count, size, *array.shape[1:])
 
 
 def pad_rows(array: Any, capacity: int, dtype: DTypeLike | None = None) -> Array:

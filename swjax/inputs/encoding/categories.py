@@ -9,7 +9,7 @@ import numpy as np
 
 from swjax.inputs.encoding.columns import BLANKS, Text
 
-MOST_LEVELS, BUCKETS = 32, 16
+MOST_LEVELS, BUCKETS, NOVELTY_MARKS = 32, 16, 13
 _MOST_DISTINCT_SHARE, _FEW_LEVELS = 0.9, 10
 
 
@@ -17,7 +17,7 @@ class Levels(NamedTuple):
     """A fitted category. A gap is one more level, which comes last so that the code -1 finds it.
 
     Attributes:
-        names: The levels in sorted order.
+        names: The levels that were counted, in sorted order, and then any others.
         counts: How many rows have each, and then how many have a gap.
     """
 
@@ -43,11 +43,23 @@ class Levels(NamedTuple):
         distinct = len(self.names) > _MOST_DISTINCT_SHARE * self.counts[:-1].sum()
         return len(self.names) > _FEW_LEVELS and (distinct or self.counts[:-1].max() <= samples)
 
-    def codes(self, name: Hashable, column: Text) -> np.ndarray:
+    def including(self, columns: Iterable[Text]) -> "Levels":
+        """With any new levels of these columns at a count of 0, which changes no encoded column."""
+        new = sorted(count_levels(columns).keys() - BLANKS - set(self.names))
+        return Levels((*self.names, *new), np.insert(self.counts, -1, np.zeros(len(new), int)))
+
+    def novelty(self, codes: np.ndarray) -> np.ndarray:
+        """(rows, NOVELTY_MARKS) zeros for a level that was counted. For another, 1 and then the
+        bits of its name as signs, so that two new levels are told apart too."""
+        new = np.flatnonzero(self.counts == 0)
+        digests = np.array([_digest((*self.names, "")[code]) for code in new], int)
+        marks = np.zeros((len(self.counts), NOVELTY_MARKS))
+        marks[new] = 2 * ((2 * digests[:, None] + 1) >> np.arange(NOVELTY_MARKS) & 1) - 1
+        return marks[codes]
+
+    def codes(self, column: Text) -> np.ndarray:
         """Each row's place among the levels."""
         places = dict.fromkeys(BLANKS, -1) | {level: k for k, level in enumerate(self.names)}
-        if unseen := set(column.spellings) - places.keys():
-            raise ValueError(f"Column {name!r} has the new level {min(unseen)!r}.")
         return np.array([*(places[text] for text in column.spellings), -1], np.int32)[column.codes]
 
     def encode(self, name: Hashable, codes: np.ndarray) -> list[tuple[str, np.ndarray]]:

@@ -4,7 +4,8 @@ The encoding depends on the pooled rows, but not on their order or their samples
 same for every split, and a permutation test of the encoded rows is exact.
 """
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -27,13 +28,18 @@ _SPARE_COLUMNS = 8  # So many features can gain gaps before the width changes.
 
 
 class Encoded(NamedTuple):
-    """One table's rows as D columns of numbers. The other fields are as in ``Features``."""
+    """One table's rows as D columns of numbers. The next four fields are as in ``Features``.
+
+    Attributes:
+        novelty: For each category, what makes the marks of its levels that are new.
+    """
 
     sample: Sample
     owners: np.ndarray
     is_value: np.ndarray
     gaps: dict[int, Array]
     codes: dict[int, np.ndarray]
+    novelty: dict[int, Callable[[], np.ndarray]]
 
 
 class Field(NamedTuple):
@@ -77,15 +83,21 @@ class Encoder(NamedTuple):
         return cls(fields, tuple(identifiers))
 
     def transform(self, table: Table) -> Encoded:
-        """The table's rows, in which gaps are filled and marked and categories are indicators."""
+        """The table's rows, in which gaps are filled and marked and categories are indicators.
+
+        A level that was not met in fitting has no indicator, and a code past those of the others.
+        """
         parts: list[tuple[int, bool, Sample]] = []
-        gaps, codes = {}, {}
+        gaps, codes, novelty = {}, {}, {}
         absent: Array
         marks: Sequence[tuple[str, Array]]
         for feature, (name, field) in enumerate(self.fields.items()):
             if field.levels:
-                codes[feature] = field.levels.codes(name, field.form.as_levels(table[name]))
-                absent, marks = codes[feature] < 0, field.levels.encode(name, codes[feature])
+                column = field.form.as_levels(table[name])
+                levels = field.levels.including([column])
+                codes[feature] = levels.codes(column)
+                absent, marks = codes[feature] < 0, levels.encode(name, codes[feature])
+                novelty[feature] = partial(levels.novelty, codes[feature])
             else:
                 values, absent = _filled(field.form.as_numbers(table[name]), field.fill)
                 parts.append(
@@ -104,7 +116,7 @@ class Encoder(NamedTuple):
         widths = [sample.high.shape[1] for sample in samples]
         require_size("The encoded table", (size, sum(widths)))
         by_column = np.repeat(owners, widths), np.repeat(is_value, widths)
-        return Encoded(join_samples(samples), *by_column, gaps, codes)
+        return Encoded(join_samples(samples), *by_column, gaps, codes, novelty)
 
 
 def _fit_field(form: Form, columns: list[Column]) -> Field:

@@ -68,7 +68,7 @@ def _fit_form(name: Hashable, filled: Mapping[str, Column], request: Request | N
         form = _infer_form(name, filled, insists=request is not None)
     else:
         form = _requested_form(name, filled, request)
-    return form if form.kind == "category" else _with_coarsest_storage(form, filled)
+    return form if form.kind == "category" else with_coarsest_storage(form, filled)
 
 
 def _requested_form(name: Hashable, columns: Mapping[str, Column], request: Request) -> Form:
@@ -161,12 +161,13 @@ def _as_codes(form: Form, columns: Mapping[str, Column], unread: list[str]) -> F
     # Samples that share no level may hold the same values in two styles.
     few &= bool(set.intersection(*(set(column.spellings) for column in levels)))
     # Nothing but a date has a year, a month and a day, while 2011-12 may be a season.
-    if not few or (form.kind == "date" and _with_coarsest_storage(form, columns).unit != "M"):
+    if not few or (form.kind == "date" and with_coarsest_storage(form, columns).unit != "M"):
         raise unreadable(form, unread)
     return coded
 
 
-def _with_coarsest_storage(form: Form, columns: Mapping[str, Column]) -> Form:
+def with_coarsest_storage(form: Form, columns: Mapping[str, Column]) -> Form:
+    """The form that compares these columns at the coarsest of their units and precisions."""
     reader = form._replace(lenient=True)
     typed = {s: found for s, column in columns.items() if (found := reader.typed(column))}
     times = {sample: column for sample, column in typed.items() if isinstance(column, Times)}

@@ -150,15 +150,21 @@ def read_tables(
     drop: Collection[Hashable] = (),
     max_rows: int = MAX_ROWS,
     advice: str = "",
+    by_column: bool = False,
 ) -> Samples:
-    """As ``read_numbers``, but tables may hold categories, times and missing values."""
+    """As ``read_numbers``, but tables may hold categories, times and missing values.
+
+    Args:
+        by_column: Whether to give ``Tables`` even for samples that are blocks of numbers.
+    """
     asked, drop = check_kinds(kinds), {*map(canonical, drop)}
     opened = {name: open_container(name, collect(name, data)) for name, data in named.items()}
     strict = frozenset(name for name, data in opened.items() if not _may_have_gaps(data))
     shapes = {name: measure(name, data, drop) for name, data in opened.items()}
     require_within_limits(shapes, max_rows, advice)
 
-    if not asked and all(map(_is_one_block, opened.values())):  # This is far quicker if it is wide.
+    # A wide block is far quicker to read whole.
+    if not (asked or by_column) and all(map(_is_one_block, opened.values())):
         with suppress(NotNumericError):
             numeric = read_numbers(opened, drop=drop, max_rows=max_rows, advice=advice)
             if not any(numeric.samples[name].gaps().any() for name in opened.keys() - strict):

@@ -5,6 +5,7 @@ so any of them keeps the test exact. Each costs the others some power, so each m
 place on the design half of the generated problems.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -54,16 +55,21 @@ class Stack(NamedTuple):
     num_lines: Numbers
 
     @classmethod
-    def fit(cls, pool: Pool, rows: Rows) -> tuple["Stack", jax.Array]:
-        """The stack, and for all the ``rows`` the (lines, N) values that are to be ranked."""
-        states, by_family = zip(*(family.fit(pool) for family in FAMILIES), strict=True)
+    def fit(
+        cls, pool: Pool, rows: Rows, families: Sequence[Family] = FAMILIES
+    ) -> tuple["Stack", jax.Array]:
+        """The stack, and for all the ``rows`` the (lines, N) values that are to be ranked.
+
+        A caller with other ``families`` gets priors for their views, and makes their slices itself.
+        """
+        states, by_family = zip(*(family.fit(pool) for family in families), strict=True)
         blocks: list[Block] = [block for own in by_family for block in own]
         shapes = [np.shape(next(iter(block.priors.values()))) for block in blocks]
         sizes = np.array([np.prod(shape) for shape in shapes])
         starts, dtype = np.cumsum(sizes) - sizes, pool.columns.weights.dtype
         own_lines = [
             family.lines(state, rows) if family.lines else np.zeros((0, len(rows.mask)), dtype)
-            for family, state in zip(FAMILIES, states, strict=True)
+            for family, state in zip(families, states, strict=True)
         ]
         columns = [
             np.zeros((3, size), np.int32)
@@ -75,9 +81,10 @@ class Stack(NamedTuple):
             start + np.arange(size) % shape[-1]
             for start, size, shape in zip(starts, sizes, shapes, strict=True)
         ]
+        views = [view for family in families for view in family.views]
         stack = cls(
             list(states),
-            _spread_out(blocks, starts, sizes.sum(), dtype),
+            _spread_out(views, blocks, starts, sizes.sum(), dtype),
             jnp.concatenate(columns, axis=1),
             *(
                 Numbers(np.asarray(own).tolist())
@@ -98,14 +105,16 @@ class Stack(NamedTuple):
         return jnp.concatenate([part.reshape(-1, len(rows.mask)) for part in parts])
 
 
-def _spread_out(blocks: list[Block], starts: np.ndarray, size: int, dtype: DTypeLike) -> jax.Array:
+def _spread_out(
+    views: list[str], blocks: list[Block], starts: np.ndarray, size: int, dtype: DTypeLike
+) -> jax.Array:
     """The (views, slices) priors, by one gather, since a pad for each would be compiled apart."""
     found = {
         view: (start, prior.ravel().astype(dtype))
         for block, start in zip(blocks, starts, strict=True)
         for view, prior in block.priors.items()
     }
-    firsts, priors = zip(*(found[view] for view in JOINT), strict=True)
+    firsts, priors = zip(*(found[view] for view in views), strict=True)
     lengths = np.array([len(prior) for prior in priors], np.int32)[:, None]
     places = jnp.arange(size, dtype=np.int32) - np.array(firsts, np.int32)[:, None]
     inside = (places >= 0) & (places < lengths)

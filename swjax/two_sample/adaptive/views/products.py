@@ -44,7 +44,8 @@ class Products(NamedTuple):
     triples: jax.Array
 
 
-def fit(pool: Pool) -> tuple[Products, list[Block]]:
+def fit(pool: Pool, breadth: int = 1) -> tuple[Products, list[Block]]:
+    """``breadth`` multiplies the number of patterns and of triples."""
     pairs, correlations, of_pairs = _choose_pairs(pool)
     smooth, centres, _ = standardise(_smooth_shapes(pool.core, pool.rows), pool.rows.mask)
     dim, weights = len(pool.core.places), pool.pair_weights(pool.core)
@@ -54,7 +55,7 @@ def fit(pool: Pool) -> tuple[Products, list[Block]]:
     allowed = np.triu(np.ones((len(smooth),) * 2, bool)) & ~is_shift & varied & varied[:, None]
     even = jnp.tile(weights, (_SMOOTH_SHAPES,) * 2) * allowed / _SMOOTH_SHAPES**2
     of_patterns, patterns = strongest(
-        even * odds_of(salience_of(smooth, smooth), 30 * count_of(even)), _PATTERNS
+        even * odds_of(salience_of(smooth, smooth), 30 * count_of(even)), breadth * _PATTERNS
     )
 
     z, both = smooth[:dim], np.array(np.triu_indices(dim, min(dim - 1, 1)), np.int32)
@@ -63,7 +64,7 @@ def fit(pool: Pool) -> tuple[Products, list[Block]]:
     even = at(weights, both)[:, None] * pool.of_columns(pool.core).weights
     even *= apart & (second[:, None] < np.arange(dim))
     odds = odds_of(salience_of(gather(z, first) * gather(z, second), z), 30 * count_of(even))
-    of_triples, (pair, third) = strongest(even * odds, _TRIPLES)
+    of_triples, (pair, third) = strongest(even * odds, breadth * _TRIPLES)
     triples = jnp.concatenate([gather(jnp.asarray(both.T), pair).T, third[None]])
 
     return Products(pool.paired, pairs, correlations, pool.core, centres, patterns, triples), [

@@ -1,0 +1,1 @@
+"""The sequential test's level, and its stopping times beside other tests."""
