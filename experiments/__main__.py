@@ -45,6 +45,10 @@ GROUPS = {
         "weighted": "checks.weighted",
         "copying": "checks.copying",
     },
+    "sequential": {
+        "sequential_level": "sequential.level",
+        "sequential_stopping": "sequential.stopping",
+    },
     "designs": {
         "design_power": "designs.power",
         "design_matching": "designs.matching",

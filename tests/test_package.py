@@ -29,6 +29,11 @@ def fit(key, x, y, function=swjax.fit):
     return function(key, generator, y[0], x, loss, optimizer=optax.adam(0.1), num_steps=3)
 
 
+def sequential(key, x, y):
+    init, update = swjax.sequential_test()
+    return update(init(key, -x), x, y)
+
+
 # Every public function that runs on a device, as a function of (key, x, y).
 CALLS = {
     **{name: getattr(swjax, name) for name in [*TESTS, "sliced_wasserstein_distance"]},
@@ -59,6 +64,7 @@ CALLS = {
         name: partial(getattr(swjax, name), sigma=1.0)
         for name in ["smooth_w1_bounds", "smooth_w1_test", "smooth_w1_interval"]
     },
+    "sequential_test": sequential,
     "fit": fit,
     "fit_interval": partial(fit, function=swjax.fit_interval),
     "compare": lambda key, x, y: swjax.compare(key, x, np.arange(len(x)) % 3),
@@ -162,8 +168,8 @@ KNOW_THE_MODE = {
     "the edge": "core/edge",
 }
 LAYERS = (
-    "core inputs permutation wasserstein report two_sample effects checks smooth fitting "
-    "simulation bounds plot"
+    "core inputs permutation wasserstein report two_sample effects checks sequential smooth "
+    "fitting simulation bounds plot"
 )
 
 

@@ -34,7 +34,7 @@ def each_column(rng: Generator, pool: pd.DataFrame, in_x: np.ndarray) -> float:
 
 def boosted_trees(rng: Generator, pool: pd.DataFrame, in_x: np.ndarray) -> float:
     """Trees are fitted to half of the rows, and a rank test compares their scores on the others."""
-    trains, rows = rng.random(len(pool)) < 0.5, _as_numbers(pool)
+    trains, rows = rng.random(len(pool)) < 0.5, as_numbers(pool)
     if min(in_x[trains].sum(), (~in_x[trains]).sum(), in_x[~trains].sum()) < 2:
         return 1.0
     leaf = int(np.clip(len(pool) // 20, 3, 20))
@@ -50,7 +50,7 @@ def fuse(rng: Generator, pool: pd.DataFrame, in_x: np.ndarray) -> float:
     """MMD-FUSE on standardised columns, as in ``fuse.py``. It is NaN past ``FUSE_ROWS``."""
     if len(pool) > FUSE_ROWS:
         return np.nan
-    rows, (n, m) = _as_numbers(pool), np.bincount(~in_x)
+    rows, (n, m) = as_numbers(pool), np.bincount(~in_x)
     rows = rows / np.where(rows.std(axis=0) > 0, rows.std(axis=0), 1)
     splits = np.array([in_x, *rng.permuted(np.tile(in_x, (_PERMUTATIONS, 1)), axis=1)], np.float32)
     pairs, normalised = min(n, m) * (min(n, m) - 1), []
@@ -72,7 +72,7 @@ def fuse(rng: Generator, pool: pd.DataFrame, in_x: np.ndarray) -> float:
     return np.mean(fused >= fused[0])
 
 
-def _as_numbers(pool: pd.DataFrame) -> np.ndarray:
+def as_numbers(pool: pd.DataFrame) -> np.ndarray:
     """Categories become indicators, and gaps the median with an indicator."""
     numbers, categories = pool.select_dtypes("number"), pool.select_dtypes("category")
     parts = [

@@ -18,11 +18,14 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import NearestNeighbors
 
+import swjax
 from experiments.benchmarks import peers
 from experiments.checks.posteriors import by_energy
+from experiments.sequential.betting import log_wealth
 
 SLICES = 128
 STEPS = 100
+LOOKS = 10
 
 
 @cache
@@ -183,3 +186,14 @@ def optax_fit(key: jax.Array, x: jax.Array, y: jax.Array) -> jax.Array:
         return (mean + update, memory), None
 
     return jax.lax.scan(step, (y[0], optimizer.init(y[0])), jax.random.split(key, STEPS))[0][0]
+
+
+def bet_on_mmd(key: Any, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """All the batches at once, which saves it the overhead of each look."""
+    return log_wealth(np.random.default_rng(0), -x[:200], x, y)
+
+
+def test_at_each_look(key: jax.Array, x: np.ndarray, y: np.ndarray) -> list[jax.Array]:
+    """The adaptive test on all the rows so far, as Bonferroni's correction needs."""
+    ends = np.linspace(0, len(x), LOOKS + 1, dtype=int)[1:]
+    return [swjax.adaptive_test(key, x[:end], y[:end]).pvalue for end in ends]

@@ -12,6 +12,8 @@ import swjax
 from experiments.adaptive.fuse import mmd_fuse
 from experiments.benchmarks import alternatives as other
 from experiments.benchmarks import peers
+from swjax.core.compilation import bind
+from swjax.core.driver import fold
 
 Shape = tuple[int, int, int]
 """The rows of x and of y, and their columns."""
@@ -55,6 +57,12 @@ def _cost(key: jax.Array, x: Any, y: Any, weighted: bool = False) -> jax.Array:
     a, b = (other.weights(rows) if weighted else None for rows in (x, y))
     lines = other.directions(x.shape[1])
     return swjax.sliced_wasserstein_cost(x, y, lines, x_weights=a, y_weights=b)
+
+
+def _ten_looks(key: jax.Array, x: Any, y: Any) -> jax.Array:
+    init, update = swjax.sequential_test()
+    batches = tuple(own.reshape(other.LOOKS, -1, own.shape[1]) for own in (x, y))
+    return fold(bind(update), init(key, -x[:200]), batches).pvalue
 
 
 def _costs(weighted: bool = False) -> dict[str, Peer]:
@@ -210,6 +218,11 @@ CONTESTS = {
         lambda key, x, y: swjax.copying_test(key, x, y[::2], y[1::2]),
         [(1000, 2000, 10), (8000, 16_000, 100)],
         {"scikit-learn": Peer(other.nearest_distances)},
+    ),
+    "sequential_test": Contest(
+        _ten_looks,
+        [(200, 200, 10), (2000, 2000, 200), (20_000, 20_000, 3)],
+        {"MMD betting": Peer(other.bet_on_mmd), "adaptive_test": Peer(other.test_at_each_look)},
     ),
     "smooth_w1": Contest(lambda key, x, y: swjax.smooth_w1(x, y, 1.0), _SMOOTH, _copies(1)),
     "smooth_w1_bounds": Contest(

@@ -38,6 +38,9 @@ class Stream(NamedTuple):
         both = _stacked(self.reference, self.x)
         both, y = (_rows(own, rng.permutation(len(own))) for own in (both, self.y))
         reference, x = (_rows(both, own) for own in np.split(range(len(both)), [REFERENCE_ROWS]))
+        if hasattr(x, "iloc"):  # A batch may have gaps in numbers only where the reference has.
+            whole = reference.select_dtypes("number").dropna(axis=1).columns
+            x, y = x.dropna(subset=whole), y.dropna(subset=whole)
         return Stream(reference, x, y, self.batch)
 
     def between(self, start: int, stop: int) -> tuple[Any, Any]:

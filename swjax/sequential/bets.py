@@ -10,6 +10,7 @@ from swjax.core.numerics import Array
 from swjax.core.powers import ratio
 from swjax.core.xp import gather, matmul
 from swjax.inputs.encoding.categories import NOVELTY_MARKS
+from swjax.sequential import heaping
 from swjax.sequential.evidence import Sums, evidence_of_slices, evidence_of_vectors
 from swjax.sequential.views import FAMILIES
 from swjax.two_sample.adaptive.columns import Columns
@@ -19,7 +20,6 @@ from swjax.two_sample.adaptive.mixture import (
     labels_of_views,
     weights_of_views,
 )
-from swjax.two_sample.adaptive.mixture import NAMES as ALL_NAMES
 from swjax.two_sample.adaptive.pool import mean_over
 from swjax.two_sample.adaptive.shapes import KINDS, SHARES
 from swjax.two_sample.adaptive.views import JOINT, Stack
@@ -28,19 +28,42 @@ from swjax.two_sample.adaptive.views.axes import principal_axes
 _JOINT = [label for family in FAMILIES for label in family.views]
 _OF_COLUMNS = {f"column {kind}": kind for kind in KINDS}
 _OF_COLUMNS |= {"many shifts": "shift", "many spreads": "spread"}
-LABELS = [*_JOINT, *_OF_COLUMNS]
+_FITTED = [*_JOINT, *_OF_COLUMNS]
+LABELS = [*_FITTED, *dict.fromkeys(heaping.VIEWS)]
 VIEWS = [(JOINT | COLUMN_VIEWS)[label] for label in LABELS]
-NAMES = [name for name in ALL_NAMES if name in {view.name for view in VIEWS}]
-_IS_DENSE = np.array([view.change == "dense" for view in VIEWS])
-# A view of small changes in many slices bets on the main axes of its likeliest slices.
-_DENSE_SLICES, _DENSE_AXES = 192, 64
+# These views of small changes in many slices bet on the main axes of their likeliest slices. More
+# of them would cost time, and stop no sooner.
+_DENSE = "raw shrunk location", "ranked shrunk location", "bumps", "many shifts", "many spreads"
+_IS_DENSE, _DENSE_SLICES, _DENSE_AXES = np.isin(_FITTED, _DENSE), 192, 64
 _USUAL_ROWS = 400  # The adaptive weights depend on the pool's size, which is not known here.
-_TEMPER = 0.5
-_NOVELTY = 0.03  # the stake on levels that the reference lacked, if it has categories
+_NOVELTY, _HEAPING = 0.03, 0.04  # the stakes on marks, where any column can have them
+_MARK_GAIN = 3  # that of a mark that one row in ten has
+
+
+class Marks(NamedTuple):
+    """Slices that the gate makes: for each category's new levels, and then for heaping."""
+
+    stakes: Array
+    views: np.ndarray
+    columns: Array
+
+    @classmethod
+    def of(cls, categories: Array, watched: Array) -> "Marks":
+        """From the columns that have them, among which -1 is padding."""
+        # Half goes to whether a level is new at all, and half to which it is.
+        new = (categories[:, None] >= 0) * np.r_[NOVELTY_MARKS - 1, [1] * (NOVELTY_MARKS - 1)]
+        heaped = (watched >= 0) / np.array([[heaping.VIEWS.count(v)] for v in heaping.VIEWS])
+        stakes = [
+            k * ratio(own, own.sum()).ravel() for k, own in ((_NOVELTY, new), (_HEAPING, heaped))
+        ]
+        labels = ["column shift"] * new.size + np.repeat(heaping.VIEWS, len(watched)).tolist()
+        columns = categories.repeat(NOVELTY_MARKS), jnp.tile(watched, len(heaping.VIEWS))
+        views = np.array([*map(LABELS.index, labels)], np.int32)
+        return cls(jnp.concatenate(stakes), views, jnp.concatenate(columns).clip(0))
 
 
 class Bets(NamedTuple):
-    """For S slices and V dense views. Their stakes sum to 1.
+    """For S slices and V dense views. Their stakes sum to at most 1.
 
     Attributes:
         centres, gains: (S, 1) what standardises each slice.
@@ -62,13 +85,9 @@ class Bets(NamedTuple):
 
     @classmethod
     def fit(
-        cls, stack: Stack, slices: jax.Array, mask: jax.Array, columns: Columns, categories: Array
+        cls, stack: Stack, slices: jax.Array, mask: jax.Array, columns: Columns, marks: Marks
     ) -> "Bets":
-        """From the reference's (slices, N) values, and the first column of each category.
-
-        The marks of new levels are the last slices, and are 0 in the reference.
-        """
-        marks, dim = len(categories) * NOVELTY_MARKS, len(columns.weights)
+        """From the reference's (slices, N) values. The marks come after those slices."""
         centres = mean_over(mask, slices)
         centred = (slices - centres) * mask
         # One more row, as far out as any, keeps a rare slice's gain within bounds.
@@ -77,32 +96,25 @@ class Bets(NamedTuple):
         gains = jax.lax.rsqrt(mean_over(mask, centred**2) + farthest**2 / mask.sum())
 
         priors, weights = _weigh_views(stack, columns)
+        weights *= (1 - marks.stakes.sum()).astype(weights.dtype)
+        stakes = (weights * ~_IS_DENSE)[:, None] * priors
         dense, places = jax.lax.top_k(priors[_IS_DENSE], _DENSE_SLICES)
         chosen = gather(centred * gains, places)
-        axes = jax.vmap(_main_axes, (0, 0, None))(jnp.sqrt(dense), chosen, mask.sum())
-        stakes = (weights * ~_IS_DENSE)[:, None] * priors
-        of_marks = np.tile(np.r_[1, np.full(NOVELTY_MARKS - 1, 1 / NOVELTY_MARKS)], len(categories))
-        of_marks = (_NOVELTY * of_marks / max(of_marks.sum(), 1)).astype(stakes.dtype)
-        rest = 1 - of_marks.sum()
-
-        own = jnp.concatenate(
-            [np.tile(np.arange(dim), SHARES.shape[1]), jnp.repeat(categories, NOVELTY_MARKS)]
+        own = np.tile(np.arange(len(columns.weights), dtype=np.int32), SHARES.shape[1])
+        own = jnp.pad(
+            jnp.concatenate([own, marks.columns])[None], [(0, 2), (0, 0)], constant_values=-1
         )
-        own = jnp.pad(own[None].astype(np.int32), [(0, 2), (0, 0)], constant_values=-1)
+        for_marks = [(0, len(marks.views)), (0, 0)]
         return cls(
-            centres=jnp.pad(centres, [(0, marks), (0, 0)]),
-            gains=jnp.pad(gains, [(0, marks), (0, 0)], constant_values=4),
-            stakes=jnp.concatenate([rest * stakes.sum(axis=0), of_marks]),
-            views=jnp.pad(
-                stakes.argmax(axis=0).astype(np.int32),
-                (0, marks),
-                constant_values=LABELS.index("column shift"),
-            ),
+            centres=jnp.pad(centres, for_marks),
+            gains=jnp.pad(gains, for_marks, constant_values=_MARK_GAIN),
+            stakes=jnp.concatenate([stakes.sum(axis=0), marks.stakes], dtype=stakes.dtype),
+            views=jnp.concatenate([stakes.argmax(axis=0), marks.views], dtype=np.int32),
             columns=jnp.concatenate([stack.columns, own], axis=1),
-            dense_stakes=rest * weights[_IS_DENSE],
+            dense_stakes=weights[_IS_DENSE],
             dense_views=jnp.asarray(np.flatnonzero(_IS_DENSE), np.int32),
             places=places,
-            axes=axes,
+            axes=jax.vmap(_main_axes, (0, 0, None))(jnp.sqrt(dense), chosen, mask.sum()),
         )
 
     def of_features(self) -> Array:
@@ -122,17 +134,18 @@ class Bets(NamedTuple):
 
 
 def _weigh_views(stack: Stack, columns: Columns) -> tuple[jax.Array, jax.Array]:
-    """The (views, slices) priors and the adaptive test's weights for them, which each sum to 1."""
+    """The fitted views' (views, slices) priors and their weights, which each sum to 1."""
     kinds = np.array([KINDS.index(kind) for kind in _OF_COLUMNS.values()])
     # In a column of two values, every shape is a shift.
     shaped = (columns.distinct > 2) | (kinds == 0)[:, None]
     of_columns = SHARES[kinds, :, None].astype(np.float32) * (columns.weights * shaped)[:, None]
     priors = jax.scipy.linalg.block_diag(stack.priors, of_columns.reshape(len(kinds), -1))
-    places = np.array([labels_of_views().index(label) for label in LABELS])
+    places = np.array([labels_of_views().index(label) for label in _FITTED])
     masses = jnp.zeros(len(labels_of_views()), priors.dtype).at[places].set(priors.sum(axis=1))
     context = context_of(masses, jnp.asarray(_USUAL_ROWS, masses.dtype), columns, False)
-    weights = weights_of_views(context, masses, 0)[places] ** _TEMPER
-    return ratio(priors, masses[places, None]), weights / weights.sum()
+    # The adaptive weights count on the pool to show where a change is, so here they are evened out.
+    weights = jnp.sqrt(weights_of_views(context, masses, 0)[places])
+    return ratio(priors, masses[places, None]), ratio(weights, weights.sum())
 
 
 def _main_axes(roots: jax.Array, slices: jax.Array, count: jax.Array) -> jax.Array:

@@ -22,9 +22,9 @@ from swjax.core.xp import matmul
 
 Summed = TypeVar("Summed")
 
-# The bet t is normal with one of these precisions, which suit changes of 1 to 0.003 deviations.
-_PRECISIONS = np.array([1.5, 12, 100, 1e3, 1e4, 1e5], np.float32)
-_CHANCES = np.array([0.2, 0.33, 0.25, 0.11, 0.07, 0.04], np.float32)
+# The bet t is normal with one of these precisions, which suit changes of 0.7 to 0.003 deviations.
+_PRECISIONS = np.array([2, 14, 100, 1e3, 1e4, 1e5], np.float32)
+_CHANCES = np.array([0.28, 0.39, 0.18, 0.08, 0.04, 0.03], np.float32)
 _LARGEST_LOG = 80.0  # Evidence stops growing at e to this power, so that float32 holds it.
 # V is a difference of sums. This share of the larger is added, so that rounding cannot shrink it.
 _ROUNDING = 1e-4

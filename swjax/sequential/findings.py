@@ -10,8 +10,9 @@ from swjax.inputs.encoding.categories import NOVELTY_MARKS
 from swjax.inputs.encoding.schema import Layout
 from swjax.report.cells import percent, shorten, value_of
 from swjax.report.summary import Summary
-from swjax.sequential.bets import VIEWS, Bets
+from swjax.sequential.bets import LABELS, VIEWS, Bets
 from swjax.sequential.record import Record
+from swjax.two_sample.adaptive.mixture import NAMES
 from swjax.two_sample.adaptive.shapes import SHARES
 
 # For each shape of a column: what y has, if the slice's mean is lower in y and if it is higher.
@@ -22,7 +23,7 @@ _SHAPES = [
     *[("fewer high values", "more high values"), ("fewer low values", "more low values")] * 2,
 ]
 _PLACES = {
-    "location": "a shift that many columns share",
+    "location": "a shift that several columns share",
     "features": "small changes in many columns",
     "spread": "how far rows lie from the centre",
     "main axis": "a shift along the data's main axes",
@@ -34,8 +35,11 @@ _PLACES = {
     "pattern": "how {0} and {1} depend on each other",
     "triple": "how {0}, {1} and {2} depend on each other",
     "residual": "{0}, given the other columns",
+    "round": "how often {0} is a round number",
+    "repeats": "how often {0} repeats a value",
     "subgroup": "{0}, within a range of {1}",
 }
+_HANDICAP = 0.6
 _evidence = compiled()(lambda bets, sums: Bets.evidence(bets, sums))
 
 
@@ -54,7 +58,7 @@ class _Found(NamedTuple):
         state, layout, bets = self.state, self.layout, self.state.fitted.bets
         sums, dim = state.total.sums, len(state.fitted.views.columns.values)
         column, rose = int(bets.columns[0, place]), bool(sums.gaps[place] > 0)
-        mark = place - len(bets.stakes) + len(layout.categories) * NOVELTY_MARKS
+        mark = place - len(bets.stakes) + sums.means.shape[1] - dim
         means = sums.means / (sums.weight or np.nan)
         given = state.fitted.units.undo(means[:, : len(layout.owners)])
         kind, part = layout.kinds[feature], _part_of(layout, feature, column)
@@ -81,17 +85,34 @@ class _Found(NamedTuple):
             *cells,
         ]
 
-    def lead(self, views: np.ndarray) -> str:
-        """Where most of the evidence lies."""
+    def lead(self, views: np.ndarray) -> list[str]:
+        """The features that have changed, and where else there is evidence enough to reject."""
+        state, columns = self.state, self.state.fitted.bets.columns
+        changed = np.flatnonzero(state.feature_pvalues <= state.alpha)
+        owners = np.take(self.layout.owners, columns, mode="clip")
+        is_single = np.arange(len(views)) < columns.shape[1]
+        parts, lines = self.parts, []
+        if len(changed):
+            # A changed feature moves every slice that it is in, so those say nothing more.
+            apart = (columns >= 0) & np.isin(owners, changed)
+            apart = (
+                ~apart.any(axis=0) & np.array([bool(v.relation) for v in VIEWS])[views[is_single]]
+            )
+            parts = parts * np.r_[apart, np.zeros(np.sum(~is_single), bool)]
+            lines = [f"Features that have changed: {len(changed):,} of {len(self.layout.kinds):,}."]
+            if parts.max() < 1 / state.alpha:
+                return lines
         names = np.array([view.name for view in VIEWS])[views]
-        name = max(set(names), key=lambda own: self.parts[names == own].sum())
-        place = int(np.argmax(self.parts * (names == name)))
-        view, columns = VIEWS[views[place]], self.state.fitted.bets.columns
-        if place >= columns.shape[1]:
-            return _PLACES[name]
-        owners = np.take(self.layout.owners, columns[:, place], mode="clip")
-        text = "{0}" if name == "features" else _PLACES[view.relation or name]
-        return text.format(*map(self.name_of, owners))
+        name = max(NAMES, key=lambda own: parts[names == own].sum())
+        place = int(np.argmax(parts * (names == name)))
+        text = (
+            _PLACES[name] if not is_single[place] else _PLACES[VIEWS[views[place]].relation or name]
+        )
+        if is_single[place]:
+            text = ("{0}" if name == "features" else text).format(
+                *map(self.name_of, owners[:, place])
+            )
+        return [*lines, f"{'There is evidence also' if lines else 'Most evidence is'} in {text}."]
 
 
 def summarise(state: Record, top: int) -> Summary:
@@ -99,7 +120,11 @@ def summarise(state: Record, top: int) -> Summary:
     parts, views = jax.device_get(_evidence(bets, state.total.sums))
     found = _Found(state, layout, parts)
     own = np.flatnonzero(bets.of_features() & (bets.stakes > 0))
-    own = own[np.lexsort((-abs(state.total.sums.gaps[own]), -parts[own]))]
+    sums = state.total.sums
+    # Shift and spread are the plainest things to say, so others must stand out more to be named.
+    is_plain = np.isin(LABELS, ["column shift", "column spread"])[bets.views[own]]
+    scores = sums.gaps[own] ** 2 / (sums.variances[own] + 1) * np.where(is_plain, 1, _HANDICAP)
+    own = own[np.argsort(-scores - 2 * np.log(bets.stakes[own]), stable=True)]
     features, firsts = np.unique(np.take(layout.owners, bets.columns[0, own]), return_index=True)
     order = np.lexsort((firsts, state.feature_pvalues[features]))
     rows = [["feature", "p", "part", "in y", "mean of x", "mean of y"]]
@@ -114,14 +139,14 @@ def summarise(state: Record, top: int) -> Summary:
     ]
     if state.reject:
         opening.append(f"It first rejected after {_counted(*state.history.first_rejection)}.")
-        opening.append(f"The strongest evidence is in {found.lead(views)}.")
+        opening += found.lead(views)
     more = len(order) - top
     notes = [f"and {more:,} more feature{'s' * (more > 1)}"] * (more > 0)
     notes += [f"{shorten(name)} was left out {reason}." for name, reason in layout.left_out.items()]
     if state.overlaps:
         notes.append(
-            f"{state.overlaps:,} of the batches held the reference's own rows, so only their single "
-            "columns were compared. Keep the reference apart from the samples."
+            f"{state.overlaps:,} of the batches held the reference's own rows, so only their "
+            "single columns were compared. Keep the reference apart from the samples."
         )
     notes.append(
         f"The e-value is now {state.evalue:.3g}, and the test rejects from {1 / state.alpha:.3g}. "

@@ -7,6 +7,7 @@ import jax
 from swjax.inputs.encoding.schema import Schema
 from swjax.sequential.bets import Bets
 from swjax.sequential.evidence import Sums, Total
+from swjax.sequential.heaping import Heaping
 from swjax.sequential.history import History
 from swjax.sequential.overlap import Overlap
 from swjax.sequential.scales import Units
@@ -25,6 +26,7 @@ class Fitted(NamedTuple):
     views: Views
     bets: Bets
     overlap: Overlap
+    heaping: Heaping
 
 
 class Record(NamedTuple):
@@ -41,6 +43,7 @@ class Record(NamedTuple):
     feature_pvalues: jax.Array
     history: History
     total: Total[Sums]
+    recent: jax.Array
     fitted: Fitted
     schema: Schema
     alpha: Level

@@ -31,11 +31,13 @@ class Units(NamedTuple):
     origin: Array
 
     @classmethod
-    def fit(cls, rows: Array, offset: Array) -> "Units":
-        return cls(*_fit_units(rows, offset))
+    def fit(cls, rows: Array, offset: Array) -> tuple["Units", Array]:
+        """The units of (N, D) rows, which are given less an offset, and each column's spread."""
+        *fields, spreads = _fit_units(rows, offset)
+        return cls(*fields), spreads
 
     def apply(self, rows: Array, offset: Array) -> Array:
-        """(N, D) rows, which are given less an offset, in these units and from this origin."""
+        """Such rows in these units and from this origin."""
         rows, offset = (times_power_of_two(own, -self.exponent) for own in (rows, offset))
         rows = rows + (offset - self.origin[0] - self.origin[1])
         return rows.clip(-_FARTHEST, _FARTHEST).astype(default_float())
@@ -46,7 +48,7 @@ class Units(NamedTuple):
 
 
 @staged()
-def _fit_units(rows: Array, offset: Array) -> tuple[Array, Array]:
+def _fit_units(rows: Array, offset: Array) -> tuple[Array, Array, Array]:
     middle = sort_values(rows.T)[:, len(rows) // 2]
     distances = sort_values(abs(rows / 2 - middle / 2).T)
     # This is the median of the distances that are not 0, so no fill value and no tie sets it.
@@ -55,7 +57,7 @@ def _fit_units(rows: Array, offset: Array) -> tuple[Array, Array]:
     exponent = xp.frexp(xp.maximum(spread, abs(middle + offset)))[1].astype(np.int32)
     origin = times_power_of_two(middle + offset, -exponent)
     rounded = origin.astype(default_float())
-    return exponent, xp.stack([rounded, (origin - rounded).astype(default_float())])
+    return exponent, xp.stack([rounded, (origin - rounded).astype(default_float())]), 2 * spread
 
 
 class Quantiles(NamedTuple):

@@ -13,8 +13,8 @@ import numpy as np
 from swjax.core.edge import as_result
 from swjax.core.numerics import default_float
 from swjax.inputs.encoding.schema import Schema
-from swjax.sequential.bets import NAMES
 from swjax.sequential.record import Level, Record
+from swjax.two_sample.adaptive.mixture import NAMES
 
 VERSION = 1
 

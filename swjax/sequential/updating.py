@@ -14,10 +14,12 @@ from swjax.core.numerics import Array
 from swjax.core.platforms import sized
 from swjax.core.xp import gather, total_by
 from swjax.inputs import Data, in_chunks_of_rows, pad_rows
-from swjax.sequential.bets import NAMES, VIEWS, Bets
+from swjax.sequential.bets import VIEWS, Bets
 from swjax.sequential.evidence import Grouping, Moments, Sums, Total
+from swjax.sequential.heaping import mark_heaps
 from swjax.sequential.record import Fitted, Level
 from swjax.sequential.state import SequentialState, check_state
+from swjax.two_sample.adaptive.mixture import NAMES
 
 _NAME_OF_VIEW = np.array([NAMES.index(view.name) for view in VIEWS], np.int32)
 # The most rows in a chunk on a CPU and on an accelerator, and the most values in its slices.
@@ -44,8 +46,12 @@ def update(
         return state
     (pair, novelty), fitted = batch, state.fitted
     dim, members = len(fitted.views.columns.values), pair.members()
-    values = xp.where(pair.mask[:, None], on_host(fitted.units).apply(pair.rows, pair.offset), 0)
-    by_row = pad_rows(values.T, dim).T, novelty.astype(values.dtype), members.T
+    units, heaping, recent = on_host((fitted.units, fitted.heaping, state.recent))
+    values = xp.where(pair.mask[:, None], units.apply(pair.rows, pair.offset), 0)
+    heaps, recent = mark_heaps(heaping, recent, pair.given, values, members)
+    spare = state.total.sums.means.shape[1] - dim - len(heaps)
+    marks = xp.concatenate([pad_rows(novelty.T, spare), heaps], dtype=values.dtype)
+    by_row = pad_rows(values.T, dim).T, marks.T, members.T
     most = min(sized(*_CHUNK_ROWS), _CHUNK_VALUES // len(fitted.bets.stakes))
     chunks = tuple(in_chunks_of_rows(own, most) for own in by_row)
     sizes = members.sum(axis=1, dtype=np.int32)
@@ -54,7 +60,7 @@ def update(
     owners = pad_rows(np.array(state.schema.layout.owners).clip(0), dim, np.int32)
     # A program would copy what it passes through, and be compiled again for each schema.
     fixed: dict[str, Any] = {"fitted": fitted, "schema": state.schema, "alpha": alpha}
-    changing = state._replace(**dict.fromkeys(fixed))
+    changing = state._replace(recent=recent, **dict.fromkeys(fixed))
     level = xp.asarray(alpha, values.dtype)
     return _look(changing, fitted, parts, sizes, owners, level, pair.valid)._replace(**fixed)
 
@@ -74,11 +80,11 @@ def _add_chunk(
     sizes: Array,
     total: Total[_Parts],
     values: Array,
-    novelty: Array,
+    marks: Array,
     members: Array,
 ) -> Total[_Parts]:
-    slices = jnp.concatenate([fitted.views.slices(values.T), novelty.T])
-    columns, grouping = jnp.hstack([values, novelty]).T, Grouping.of(sizes, values.dtype)
+    slices = jnp.concatenate([fitted.views.slices(values.T), marks.T])
+    columns, grouping = jnp.hstack([values, marks]).T, Grouping.of(sizes, values.dtype)
     moments = Moments.of(*fitted.bets.standardise(slices), columns, members.T, grouping)
     copies = jnp.sum(fitted.overlap.finds(values.T) & members.any(axis=1), dtype=values.dtype)
     return total.plus(_Parts(moments, copies))
@@ -95,7 +101,7 @@ def _look(
     valid: Array,
 ) -> SequentialState:
     bets, counts_at_all = fitted.bets, sizes.min() > 0
-    overlaps = counts_at_all & (parts.copies > fitted.overlap.allowed * sizes.sum())
+    overlaps = counts_at_all & (fitted.overlap.are_too_many(parts.copies, sizes.sum()))
     sums = parts.moments.as_sums(Grouping.of(sizes, alpha.dtype))
     total = state.total.plus(_of_columns_if(overlaps, sums, bets, len(owners)))
     evidence, views = bets.evidence(total.sums)
@@ -105,7 +111,7 @@ def _look(
     evalue, alone = by_name.sum(), bets.of_features()
     pvalue = jnp.minimum(state.pvalue, 1 / evalue)
     # The unchanged features' parts of this sum are an e-value, whatever the others do.
-    of_features = evidence[: len(alone)] * alone / jnp.sum(bets.stakes * alone)
+    of_features = evidence[: len(alone)] * alone / (jnp.sum(bets.stakes * alone) + 1e-30)
     by_feature = total_by(gather(owners, bets.columns[0]), of_features, len(state.feature_pvalues))
 
     before = jnp.stack([state.looks, state.n, state.m, state.overlaps])

@@ -17,7 +17,7 @@ from swjax.two_sample.adaptive.views import Stack, axes, neighbourhoods, product
 
 # A change cannot stand out in the reference as it does in a pool, so more products are kept.
 _PRODUCTS = products.FAMILY._replace(fit=partial(products.fit, breadth=8))
-# Lookups and heaping compare a row with the others in its pool, so they have no form for one row.
+# Lookups compare a row with its neighbours in a pool, so they have no form for a new one.
 FAMILIES = axes.FAMILY, _PRODUCTS, neighbourhoods.FAMILY, residuals.FAMILY
 _FARTHEST = 50  # in spreads beyond the reference's ends
 

@@ -26,13 +26,13 @@ def find_round_values(ordered: Array, count: Array) -> tuple[Array, Array]:
     counted = (sizes > 0).sum(axis=1)
     typical = xp.log10(xp.where(sizes > 0, sizes, 1)).sum(axis=1) / xp.maximum(counted, 1)
     steps = 10.0 ** (xp.floor(typical.clip(-25, 25)) - np.arange(_DECADES)[:, None])
-    multiples, chance = (part.sum(axis=2) for part in _multiples(sizes, steps[..., None]))
+    multiples, chance = (part.sum(axis=2) for part in find_multiples(sizes, steps[..., None]))
     # Of the multiples of one step, a tenth are multiples of the next by chance too.
     found, expected = multiples[:-1], multiples[1:] / 10 + chance[:-1] + 0.5
     salience = 2 * (found * xp.log(xp.maximum(found / expected, 1)) - (found - expected).clip(0))
     salience = xp.where(found < counted, salience, 0)
     step = xp.take_along_axis(steps, salience.argmax(axis=0)[None], axis=0).T
-    return _multiples(abs(ordered), step)[0], salience.max(axis=0)
+    return find_multiples(abs(ordered), step)[0], salience.max(axis=0)
 
 
 def count_repeats(ordered: Array, count: Array) -> tuple[Array, Array]:
@@ -43,7 +43,7 @@ def count_repeats(ordered: Array, count: Array) -> tuple[Array, Array]:
     return xp.log((last - first + 1).astype(np.float32)), distinct
 
 
-def _multiples(sizes: Array, steps: Array) -> tuple[Array, Array]:
+def find_multiples(sizes: Array, steps: Array) -> tuple[Array, Array]:
     """Whether each is a multiple of the step, and the chance that any number would pass as one."""
     ratios = sizes / steps
     allowed = (_TOLERANCE * ratios).clip(max=0.501)
