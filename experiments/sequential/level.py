@@ -56,7 +56,7 @@ def level(key: jax.Array, setting: str, looks: int, trials: int) -> dict[str, di
     for which, name in enumerate(LAWS):
         keys = jax.random.split(jax.random.fold_in(key, which), trials)
         pvalues = np.array([trial(own, which) for own in keys])
-        found[name] = {str(alpha): np.mean(~(pvalues > alpha)) for alpha in (0.05, 0.2)}
+        found[name] = {str(alpha): float(np.mean(~(pvalues > alpha))) for alpha in (0.05, 0.2)}
     return found
 
 

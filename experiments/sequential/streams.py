@@ -84,7 +84,7 @@ def fixed_looks(key: jax.Array, streams: list[Stream]) -> tuple[float, float]:
     """
     sizes = 2 ** np.arange(5, int(np.log2(streams[0].size)) + 1)
     level, pvalues = ALPHA / len(sizes), np.zeros((len(sizes), len(streams)))
-    for look, size in enumerate(sizes):
+    for look, size in enumerate(sizes.tolist()):
         for trial, stream in enumerate(streams):
             own, samples = jax.random.fold_in(key, trial), stream.between(0, size)
             pvalues[look, trial] = swjax.adaptive_test(own, *samples, num_permutations=399).pvalue

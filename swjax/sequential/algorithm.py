@@ -67,6 +67,6 @@ def sequential_test(alpha: float = 0.05, *, kinds: Kinds | None = None) -> Seque
             where: For each sample, None or a mask of the rows that take part. Under ``jit`` this
                 lets batches of any sizes share one shape.
         """
-        return updating.update(state, x, y, where=where, alpha=level)
+        return updating.update(state, x, y, where=where, alpha=level, kinds=kinds)
 
     return SequentialTest(init, update)

@@ -50,8 +50,9 @@ class Marks(NamedTuple):
     @classmethod
     def of(cls, categories: Array, watched: Array) -> "Marks":
         """From the columns that have them, among which -1 is padding."""
-        # Half goes to whether a level is new at all, and half to which it is.
-        new = (categories[:, None] >= 0) * np.r_[NOVELTY_MARKS - 1, [1] * (NOVELTY_MARKS - 1)]
+        # A third each goes to whether a level is new, to a first gap, and to which level it is.
+        bits = NOVELTY_MARKS - 2
+        new = (categories[:, None] >= 0) * np.r_[1, 1, np.full(bits, 1 / bits)]
         heaped = (watched >= 0) / np.array([[heaping.VIEWS.count(v)] for v in heaping.VIEWS])
         stakes = [
             k * ratio(own, own.sum()).ravel() for k, own in ((_NOVELTY, new), (_HEAPING, heaped))
@@ -100,7 +101,7 @@ class Bets(NamedTuple):
         stakes = (weights * ~_IS_DENSE)[:, None] * priors
         dense, places = jax.lax.top_k(priors[_IS_DENSE], _DENSE_SLICES)
         chosen = gather(centred * gains, places)
-        own = np.tile(np.arange(len(columns.weights), dtype=np.int32), SHARES.shape[1])
+        own: Array = np.tile(np.arange(len(columns.weights), dtype=np.int32), SHARES.shape[1])
         own = jnp.pad(
             jnp.concatenate([own, marks.columns])[None], [(0, 2), (0, 0)], constant_values=-1
         )

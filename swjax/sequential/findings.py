@@ -1,11 +1,13 @@
 """What the batches so far have shown, in words."""
 
-from typing import NamedTuple
+from functools import partial
+from itertools import compress
 
 import jax
 import numpy as np
 
 from swjax.core.compilation import compiled
+from swjax.core.numerics import Array
 from swjax.inputs.encoding.categories import NOVELTY_MARKS
 from swjax.inputs.encoding.schema import Layout
 from swjax.report.cells import percent, shorten, value_of
@@ -13,7 +15,6 @@ from swjax.report.summary import Summary
 from swjax.sequential.bets import LABELS, VIEWS, Bets
 from swjax.sequential.record import Record
 from swjax.two_sample.adaptive.mixture import NAMES
-from swjax.two_sample.adaptive.shapes import SHARES
 
 # For each shape of a column: what y has, if the slice's mean is lower in y and if it is higher.
 _SHAPES = [
@@ -39,110 +40,28 @@ _PLACES = {
     "repeats": "how often {0} repeats a value",
     "subgroup": "{0}, within a range of {1}",
 }
+_OF_OWN_COLUMNS = "pair", "gaps", "pattern", "triple", "round", "repeats"
 _HANDICAP = 0.6
-_evidence = compiled()(lambda bets, sums: Bets.evidence(bets, sums))
-
-
-class _Found(NamedTuple):
-    """A concrete state, its layout, and the parts of its e-value."""
-
-    state: Record
-    layout: Layout
-    parts: np.ndarray
-
-    def name_of(self, feature: int) -> str:
-        return shorten(self.layout.names[feature]) if self.layout.names else f"feature {feature}"
-
-    def row_of(self, feature: int, place: int) -> list[str]:
-        """A feature's line in the table, from its slice with most evidence."""
-        state, layout, bets = self.state, self.layout, self.state.fitted.bets
-        sums, dim = state.total.sums, len(state.fitted.views.columns.values)
-        column, rose = int(bets.columns[0, place]), bool(sums.gaps[place] > 0)
-        mark = place - len(bets.stakes) + sums.means.shape[1] - dim
-        means = sums.means / (sums.weight or np.nan)
-        given = state.fitted.units.undo(means[:, : len(layout.owners)])
-        kind, part = layout.kinds[feature], _part_of(layout, feature, column)
-        change = ("less common", "more common")[rose]
-        if mark >= 0:
-            part, values = "new levels", means[:, dim + mark - mark % NOVELTY_MARKS]
-            change = "other ones" if mark % NOVELTY_MARKS else change
-        else:
-            values = _without_fill(layout, column, given)
-        if mark < 0 and (layout.is_value[column] or part == "how common") and kind != "boolean":
-            change = _SHAPES[SHARES.shape[1] + mark // dim][rose]
-            detail = abs(values[1] - values[0])
-            cells = [
-                value_of(kind, value, detail) if np.isfinite(value) else "" for value in values
-            ]
-        else:
-            cells = [percent(value) if np.isfinite(value) else "" for value in values]
-        pvalue = state.feature_pvalues[feature]
-        return [
-            self.name_of(feature),
-            f"{pvalue:.3g}",
-            part,
-            change * bool(pvalue <= state.alpha),
-            *cells,
-        ]
-
-    def lead(self, views: np.ndarray) -> list[str]:
-        """The features that have changed, and where else there is evidence enough to reject."""
-        state, columns = self.state, self.state.fitted.bets.columns
-        changed = np.flatnonzero(state.feature_pvalues <= state.alpha)
-        owners = np.take(self.layout.owners, columns, mode="clip")
-        is_single = np.arange(len(views)) < columns.shape[1]
-        parts, lines = self.parts, []
-        if len(changed):
-            # A changed feature moves every slice that it is in, so those say nothing more.
-            apart = (columns >= 0) & np.isin(owners, changed)
-            apart = (
-                ~apart.any(axis=0) & np.array([bool(v.relation) for v in VIEWS])[views[is_single]]
-            )
-            parts = parts * np.r_[apart, np.zeros(np.sum(~is_single), bool)]
-            lines = [f"Features that have changed: {len(changed):,} of {len(self.layout.kinds):,}."]
-            if parts.max() < 1 / state.alpha:
-                return lines
-        names = np.array([view.name for view in VIEWS])[views]
-        name = max(NAMES, key=lambda own: parts[names == own].sum())
-        place = int(np.argmax(parts * (names == name)))
-        text = (
-            _PLACES[name] if not is_single[place] else _PLACES[VIEWS[views[place]].relation or name]
-        )
-        if is_single[place]:
-            text = ("{0}" if name == "features" else text).format(
-                *map(self.name_of, owners[:, place])
-            )
-        return [*lines, f"{'There is evidence also' if lines else 'Most evidence is'} in {text}."]
+_evidence = compiled()(Bets.evidence)
 
 
 def summarise(state: Record, top: int) -> Summary:
-    layout, bets = state.schema.layout, state.fitted.bets
-    parts, views = jax.device_get(_evidence(bets, state.total.sums))
-    found = _Found(state, layout, parts)
-    own = np.flatnonzero(bets.of_features() & (bets.stakes > 0))
-    sums = state.total.sums
-    # Shift and spread are the plainest things to say, so others must stand out more to be named.
-    is_plain = np.isin(LABELS, ["column shift", "column spread"])[bets.views[own]]
-    scores = sums.gaps[own] ** 2 / (sums.variances[own] + 1) * np.where(is_plain, 1, _HANDICAP)
-    own = own[np.argsort(-scores - 2 * np.log(bets.stakes[own]), stable=True)]
-    features, firsts = np.unique(np.take(layout.owners, bets.columns[0, own]), return_index=True)
-    order = np.lexsort((firsts, state.feature_pvalues[features]))
-    rows = [["feature", "p", "part", "in y", "mean of x", "mean of y"]]
-    rows += [found.row_of(features[k], own[firsts[k]]) for k in order[:top]]
-    rows = [
-        list(row) for row in zip(*(c for c in zip(*rows, strict=True) if any(c[1:])), strict=True)
-    ]
-
     verdict = "The samples differ" if state.reject else "No difference has been found so far"
-    opening = [
-        f"{verdict}: p = {state.pvalue:.3g}, after {_counted(state.looks, state.n, state.m)}."
-    ]
+    so_far = _counted(state.looks, state.n, state.m)
+    opening = [f"{verdict}: p = {state.pvalue:.3g}, after {so_far}."]
     if state.reject:
-        opening.append(f"It first rejected after {_counted(*state.history.first_rejection)}.")
-        opening += found.lead(views)
-    more = len(order) - top
+        opening += [f"It first rejected after {_counted(*state.history.first_rejection)}."]
+        opening += _where_evidence_lies(state)
+
+    telling = _telling_slices(state)
+    rows = [["feature", "p", "part", "in y", "mean of x", "mean of y"]]
+    rows += [_row_of(state, place) for place in telling[:top]]
+    filled = [any(column[1:]) for column in zip(*rows, strict=True)]
+    rows = [list(compress(row, filled)) for row in rows]
+
+    more, left_out = len(telling) - top, state.schema.layout.left_out
     notes = [f"and {more:,} more feature{'s' * (more > 1)}"] * (more > 0)
-    notes += [f"{shorten(name)} was left out {reason}." for name, reason in layout.left_out.items()]
+    notes += [f"{shorten(name)} was left out {reason}." for name, reason in left_out.items()]
     if state.overlaps:
         notes.append(
             f"{state.overlaps:,} of the batches held the reference's own rows, so only their "
@@ -152,14 +71,89 @@ def summarise(state: Record, top: int) -> Summary:
         f"The e-value is now {state.evalue:.3g}, and the test rejects from {1 / state.alpha:.3g}. "
         "The p-values hold at every look, and allow for the number of features."
     )
-    notes += ["A test that stops at its first rejection tends to overstate the difference."] * bool(
-        state.reject
-    )
+    if state.reject:
+        notes.append("A test that stops at its first rejection tends to overstate the difference.")
     return Summary.of(opening, rows, notes)
 
 
-def _counted(looks: int, n: int, m: int) -> str:
-    return f"{looks:,} batch{'es' * (int(looks) != 1)}, with {n:,} rows of x and {m:,} of y"
+def _counted(looks: Array, n: Array, m: Array) -> str:
+    batches, rows = f"batch{'es' * int(looks != 1)}", f"row{'s' * int(n != 1)}"
+    return f"{looks:,} {batches}, with {n:,} {rows} of x and {m:,} of y"
+
+
+def _name_of(layout: Layout, feature: int) -> str:
+    return shorten(layout.names[feature]) if layout.names else f"feature {feature}"
+
+
+def _where_evidence_lies(state: Record) -> list[str]:
+    """How many features have changed, and where else there is evidence enough to reject."""
+    layout, bets = state.schema.layout, state.fitted.bets
+    parts, views = jax.device_get(_evidence(bets, state.total.sums))
+    columns = np.pad(bets.columns, [(0, 0), (0, len(bets.dense_views))], constant_values=-1)
+    owners = np.where(columns < 0, -1, np.take(layout.owners, columns, mode="clip"))
+    names, relations = np.array([(view.name, view.relation) for view in VIEWS])[views].T
+    changed, lines = np.flatnonzero(state.feature_pvalues <= state.alpha), []
+    if len(changed):
+        lines = [f"Features that have changed: {len(changed):,} of {len(layout.kinds):,}."]
+        # A changed feature moves every slice that it is in, and a residual has them all in it.
+        parts = parts * (
+            np.isin(relations, _OF_OWN_COLUMNS) & ~np.isin(owners, changed).any(axis=0)
+        )
+        if parts.max() < 1 / state.alpha:
+            return lines
+    name = max(NAMES, key=lambda own: parts[names == own].sum())
+    place = np.argmax(parts * (names == name))
+    is_one_feature = name == "features" and owners[0, place] >= 0
+    text = "{0}" if is_one_feature else _PLACES[relations[place] or name]
+    text = text.format(*(_name_of(layout, feature) for feature in owners[:, place]))
+    return [*lines, f"{'There is evidence also' if lines else 'Most evidence is'} in {text}."]
+
+
+def _telling_slices(state: Record) -> np.ndarray:
+    """For each feature its own slice that says most, with the most clearly changed first."""
+    bets, sums = state.fitted.bets, state.total.sums
+    own = np.flatnonzero(bets.of_features() & (bets.stakes > 0))
+    # Shift and spread are the plainest things to say, so others must stand out more to be named.
+    is_plain = np.isin(LABELS, ["column shift", "column spread"])[bets.views[own]]
+    scores = sums.gaps[own] ** 2 / (sums.variances[own] + 1) * np.where(is_plain, 1, _HANDICAP)
+    own = own[np.lexsort((-scores - 2 * np.log(bets.stakes[own]), sums.variances[own] == 0))]
+    owners = np.take(state.schema.layout.owners, bets.columns[0, own])
+    features, firsts = np.unique(owners, return_index=True)
+    return own[firsts[np.lexsort((firsts, state.feature_pvalues[features]))]]
+
+
+def _row_of(state: Record, place: int) -> list[str]:
+    """A feature's line in the table, from one of its slices."""
+    layout, fitted, sums = state.schema.layout, state.fitted, state.total.sums
+    column, rose = int(fitted.bets.columns[0, place]), bool(sums.gaps[place] > 0)
+    feature, quantiles = layout.owners[column], fitted.views.columns.values
+    means, kind, dim = sums.means / (sums.weight or np.nan), layout.kinds[feature], len(quantiles)
+    # The columns' shapes are the last slices before the marks.
+    mark = place - len(sums.gaps) + means.shape[1] - dim
+    change, show = ("less common", "more common")[rose], percent
+    if mark >= 0:
+        which = mark % NOVELTY_MARKS
+        part = "missing" if which == 1 else "new levels"
+        change = change if which < 2 else "other ones"
+        values = means[:, dim + mark - which * (which > 1)]
+    else:
+        part = _part_of(layout, feature, column)
+        values = _without_fill(layout, column, fitted.units.undo(means[:, : len(layout.owners)]))
+        if (layout.is_value[column] or part == "how common") and kind != "boolean":
+            change = _SHAPES[mark // dim][rose]
+            step = float(np.median(np.diff(quantiles[column])))
+            spread = np.ldexp(step, fitted.units.exponent[column])
+            values = np.where(abs(values) < 1e-4 * spread, 0, values)
+            show = partial(value_of, kind, detail=max(abs(values[1] - values[0]), spread))
+    pvalue = state.feature_pvalues[feature]
+    cells = [show(value) if np.isfinite(value) else "" for value in values]
+    return [
+        _name_of(layout, feature),
+        f"{pvalue:.3g}",
+        part,
+        change * bool(pvalue <= state.alpha),
+        *cells,
+    ]
 
 
 def _part_of(layout: Layout, feature: int, column: int) -> str:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import jax
 
+from swjax.core.numerics import Array
 from swjax.inputs.encoding.schema import Schema
 from swjax.sequential.bets import Bets
 from swjax.sequential.evidence import Sums, Total
@@ -32,18 +33,18 @@ class Fitted(NamedTuple):
 class Record(NamedTuple):
     """The fields of ``SequentialState``."""
 
-    pvalue: jax.Array
-    evalue: jax.Array
-    reject: jax.Array
-    n: jax.Array
-    m: jax.Array
-    looks: jax.Array
-    overlaps: jax.Array
-    view_pvalues: dict[str, jax.Array]
-    feature_pvalues: jax.Array
+    pvalue: Array
+    evalue: Array
+    reject: Array
+    n: Array
+    m: Array
+    looks: Array
+    overlaps: Array
+    view_pvalues: dict[str, Array]
+    feature_pvalues: Array
     history: History
     total: Total[Sums]
-    recent: jax.Array
+    recent: Array
     fitted: Fitted
     schema: Schema
     alpha: Level

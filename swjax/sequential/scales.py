@@ -1,5 +1,6 @@
 """Scales that are fitted to the reference rows, and that any later row can be put on."""
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -42,7 +43,7 @@ class Units(NamedTuple):
         rows = rows + (offset - self.origin[0] - self.origin[1])
         return rows.clip(-_FARTHEST, _FARTHEST).astype(default_float())
 
-    def undo(self, values: np.ndarray) -> np.ndarray:
+    def undo(self, values: Array) -> np.ndarray:
         """Concrete (..., D) values in the user's units."""
         return np.ldexp(values.astype(float) + self.origin[1] + self.origin[0], self.exponent)
 
@@ -78,7 +79,7 @@ class Quantiles(NamedTuple):
 
     def interpolate(self, lines: jax.Array) -> tuple[jax.Array, jax.Array]:
         """The (forms, L, rows) at (L, rows) values, and how many ranges beyond an end they lie."""
-        search = jax.vmap(lambda *pair: jnp.searchsorted(*pair, "right", method="scan_unrolled"))
+        search = jax.vmap(partial(jnp.searchsorted, side="right", method="scan_unrolled"))
         first, last = self.values[:, :1], self.values[:, -1:]
         inside = lines.clip(first, last)
         places = search(self.values, inside).clip(1, len(_SHARES) - 1)

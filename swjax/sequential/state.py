@@ -76,7 +76,7 @@ def read_state(state: Any) -> SequentialState:
     """One concrete state that has a p-value, in NumPy."""
     if not xp.surely(~xp.isnan(check_state(state).pvalue)):
         raise ValueError(
-            "state is traced, or is NaN because a traced batch or reference held NaN or infinity. "
-            "Go back to the state before that."
+            "state must be concrete and have a p-value. That is NaN once a traced batch has held "
+            "NaN or infinity; go back to the state before it."
         )
     return jax.device_get(state)

@@ -13,7 +13,7 @@ from swjax.core.edge import nan_unless, on_host, public, require
 from swjax.core.numerics import Array
 from swjax.core.platforms import sized
 from swjax.core.xp import gather, total_by
-from swjax.inputs import Data, in_chunks_of_rows, pad_rows
+from swjax.inputs import Data, Kinds, in_chunks_of_rows, pad_rows
 from swjax.sequential.bets import VIEWS, Bets
 from swjax.sequential.evidence import Grouping, Moments, Sums, Total
 from swjax.sequential.heaping import mark_heaps
@@ -35,13 +35,20 @@ class _Parts(NamedTuple):
 
 @public
 def update(
-    state: SequentialState, x: Data, y: Data, *, where: tuple[Data, Data] | None, alpha: Level
+    state: SequentialState,
+    x: Data,
+    y: Data,
+    *,
+    where: tuple[Data, Data] | None,
+    alpha: Level,
+    kinds: Kinds | None,
 ) -> SequentialState:
     require(
         check_state(state).alpha == alpha,
         f"state began at alpha={state.alpha:g}, but this test has alpha={alpha:g}. Use "
         f"sequential_test(alpha={state.alpha:g}).",
     )
+    state.schema.require_kinds(kinds)
     if (batch := state.schema.read(x, y, where)) is None:
         return state
     (pair, novelty), fitted = batch, state.fitted
@@ -60,7 +67,8 @@ def update(
     owners = pad_rows(np.array(state.schema.layout.owners).clip(0), dim, np.int32)
     # A program would copy what it passes through, and be compiled again for each schema.
     fixed: dict[str, Any] = {"fitted": fitted, "schema": state.schema, "alpha": alpha}
-    changing = state._replace(recent=recent, **dict.fromkeys(fixed))
+    blanks: dict[str, Any] = dict.fromkeys(fixed)
+    changing = state._replace(recent=recent, **blanks)
     level = xp.asarray(alpha, values.dtype)
     return _look(changing, fitted, parts, sizes, owners, level, pair.valid)._replace(**fixed)
 

@@ -50,11 +50,12 @@ class Views(NamedTuple):
         stack, lines = Stack.fit(Pool.of(rows, columns), rows, FAMILIES)
         ordered_lines, order = sort_with_order(jnp.where(mask, lines, jnp.inf))
         ranked = normal_scores(ordered_lines, order)
-        views = cls(
+        parts = [
             Quantiles.fit(ordered, in_order, count),
             *stack.states,
             Quantiles.fit(ordered_lines, take_along(ranked, order)[None], count),
-        )
+        ]
+        views = cls._make(parts)
         return views, stack, views._slices_of(rows, ranked)
 
     def slices(self, values: jax.Array) -> jax.Array:

@@ -224,10 +224,25 @@ def test_tables_match_by_name_in_any_library():
 def test_levels_that_the_reference_lacked_are_tested():
     x, y = visitors(1, 400, abroad=0.2), visitors(2, 400, abroad=0.2)
     assert not update(table_start(), x, y).reject
-    for other in y.replace("BR", "JP"), y.replace("BR", None), visitors(3, 400):
+    gaps = y.assign(country=y.country.mask(y.index < 60))
+    for other, words in (
+        (y.replace("BR", "JP"), "other ones"),
+        (gaps, "missing"),
+        (visitors(3, 400), "less common"),
+    ):
         state = update(table_start(), x, other)
         assert np.flatnonzero(state.feature_pvalues <= 0.05).tolist() == [1]
-        assert "new levels" in state.summary()
+        assert words in state.summary().splitlines()[5]
+
+
+def test_codes_are_one_level_as_text_and_as_integers():
+    codes = {"US": "01234", "DE": "02139", "FR": "94110"}
+    reference, x, y = (visitors(seed, 200).replace(codes) for seed in range(3))
+    test = swjax.sequential_test(kinds={"country": "category"})
+    state = test.init(KEY, reference)
+    assert_close(update(state, x, y.astype({"country": int})), update(state, x, y))
+    with pytest.raises(ValueError, match="kinds are fixed by init"):
+        test.update(table_start(), x, y)
 
 
 def test_names_stay_text():

@@ -49,12 +49,13 @@ class Levels(NamedTuple):
         return Levels((*self.names, *new), np.insert(self.counts, -1, np.zeros(len(new), int)))
 
     def novelty(self, codes: np.ndarray) -> np.ndarray:
-        """(rows, NOVELTY_MARKS) zeros for a level that was counted. For another, 1 and then the
-        bits of its name as signs, so that two new levels are told apart too."""
-        new = np.flatnonzero(self.counts == 0)
-        digests = np.array([_digest((*self.names, "")[code]) for code in new], int)
+        """(rows, NOVELTY_MARKS) whether a row has a level that was never counted, whether it has
+        such a gap, and bits of a new level's name as signs, which tell two new ones apart."""
+        new = np.flatnonzero(self.counts[:-1] == 0)
+        digests = np.array([_digest(self.names[code]) for code in new], int)
         marks = np.zeros((len(self.counts), NOVELTY_MARKS))
-        marks[new] = 2 * ((2 * digests[:, None] + 1) >> np.arange(NOVELTY_MARKS) & 1) - 1
+        marks[new, 0], marks[-1, 1] = 1, self.counts[-1] == 0
+        marks[new, 2:] = 2 * (digests[:, None] >> np.arange(NOVELTY_MARKS - 2) & 1) - 1
         return marks[codes]
 
     def codes(self, column: Text) -> np.ndarray:

@@ -4,8 +4,7 @@ The encoding depends on the pooled rows, but not on their order or their samples
 same for every split, and a permutation test of the encoded rows is exact.
 """
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import partial
+from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -31,7 +30,7 @@ class Encoded(NamedTuple):
     """One table's rows as D columns of numbers. The next four fields are as in ``Features``.
 
     Attributes:
-        novelty: For each category, what makes the marks of its levels that are new.
+        levels: For each category, those that its codes count: the fitted ones, and any new ones.
     """
 
     sample: Sample
@@ -39,7 +38,7 @@ class Encoded(NamedTuple):
     is_value: np.ndarray
     gaps: dict[int, Array]
     codes: dict[int, np.ndarray]
-    novelty: dict[int, Callable[[], np.ndarray]]
+    levels: dict[int, Levels]
 
 
 class Field(NamedTuple):
@@ -88,7 +87,7 @@ class Encoder(NamedTuple):
         A level that was not met in fitting has no indicator, and a code past those of the others.
         """
         parts: list[tuple[int, bool, Sample]] = []
-        gaps, codes, novelty = {}, {}, {}
+        gaps, codes, met = {}, {}, {}
         absent: Array
         marks: Sequence[tuple[str, Array]]
         for feature, (name, field) in enumerate(self.fields.items()):
@@ -97,7 +96,7 @@ class Encoder(NamedTuple):
                 levels = field.levels.including([column])
                 codes[feature] = levels.codes(column)
                 absent, marks = codes[feature] < 0, levels.encode(name, codes[feature])
-                novelty[feature] = partial(levels.novelty, codes[feature])
+                met[feature] = levels
             else:
                 values, absent = _filled(field.form.as_numbers(table[name]), field.fill)
                 parts.append(
@@ -116,7 +115,7 @@ class Encoder(NamedTuple):
         widths = [sample.high.shape[1] for sample in samples]
         require_size("The encoded table", (size, sum(widths)))
         by_column = np.repeat(owners, widths), np.repeat(is_value, widths)
-        return Encoded(join_samples(samples), *by_column, gaps, codes, novelty)
+        return Encoded(join_samples(samples), *by_column, gaps, codes, met)
 
 
 def _fit_field(form: Form, columns: list[Column]) -> Field:

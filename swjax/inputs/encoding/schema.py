@@ -13,12 +13,12 @@ from swjax.core import xp
 from swjax.core.numerics import Array
 from swjax.inputs.containers import Data, collect, column_names, list_names, measure, open_container
 from swjax.inputs.encoding.categories import Levels
-from swjax.inputs.encoding.columns import Column
+from swjax.inputs.encoding.columns import Column, Text
 from swjax.inputs.encoding.encoder import Encoder, Field, Table
 from swjax.inputs.encoding.features import Features
 from swjax.inputs.encoding.forms import Form
-from swjax.inputs.encoding.kinds import with_coarsest_storage
-from swjax.inputs.encoding.requests import Kinds
+from swjax.inputs.encoding.kinds import fit_form, with_coarsest_storage
+from swjax.inputs.encoding.requests import Kinds, Request
 from swjax.inputs.encoding.tables import Tables, read_tables
 from swjax.inputs.pair import Pair, pair_samples
 from swjax.inputs.samples import (
@@ -40,6 +40,7 @@ class Layout(NamedTuple):
         names: Those of the features, or None for a plain array.
         kinds, owners, is_value, left_out: As in ``Features``.
         labels: What each encoded column holds, unless it is one of a plain array's.
+        requests: The user's ``kinds``.
         fields: How each feature is encoded, unless the reference was a block of numbers.
     """
 
@@ -49,6 +50,7 @@ class Layout(NamedTuple):
     is_value: list[bool]
     left_out: dict[str, str]
     labels: list[str] | None
+    requests: dict[str, str]
     fields: dict[str, Field] | None
 
     @property
@@ -84,6 +86,7 @@ class Schema(str):
             "is_value": features.is_value.tolist(),
             "left_out": {str(name): reason for name, reason in features.left_out},
             "labels": pair.names and list(map(str, pair.names)),
+            "requests": _by_text(kinds),
             "fields": fields,
         }
         return cls(json.dumps(layout)), pair, features
@@ -91,6 +94,14 @@ class Schema(str):
     @property
     def layout(self) -> Layout:
         return _parsed(self)
+
+    def require_kinds(self, kinds: Kinds | None) -> None:
+        """Refuse kinds, if any are given, that are not those that it was fitted with."""
+        if kinds is not None and _by_text(kinds) != self.layout.requests:
+            raise ValueError(
+                f"kinds are fixed by init, and this state's are {self.layout.requests}. Convert "
+                "the batch's column to the reference's kind, or start again with the new kinds."
+            )
 
     def read(self, x: Data, y: Data, where: tuple[Data, Data] | None) -> Batch | None:
         """The batch, or None if a sample has no rows."""
@@ -114,9 +125,15 @@ class Schema(str):
                 name: _by_name(layout, layout.fields, table, has_names)
                 for name, table in tables.tables.items()
             }
-            samples, novelty = _encode(layout.fields, by_name, masks)
+            samples, novelty = _encode(layout.fields, by_name)
+        for name, sample, mask in zip(named, samples, masks, strict=True):
+            _refuse_gaps(layout, name, sample, mask)
         pair = pair_samples(samples, marked=xp.concatenate(masks), settle_rounding=True)
         return Batch(pair, novelty)
+
+
+def _by_text(kinds: Kinds | None) -> dict[str, str]:
+    return {str(name): kind for name, kind in (kinds or {}).items()}
 
 
 def _as_plain(field: Field) -> dict[str, Any]:
@@ -133,7 +150,7 @@ def _as_plain(field: Field) -> dict[str, Any]:
 def _parsed(text: str) -> Layout:
     def as_field(name: str, form: dict, levels: dict | None, fill: list | None) -> Field:
         return Field(
-            Form(name, **form | {"shape": tuple(form["shape"])}),
+            Form(name, **form)._replace(shape=tuple(form["shape"])),
             Levels(tuple(levels["names"]), np.array(levels["counts"])) if levels else None,
             None if fill is None else np.array(fill),
         )
@@ -180,27 +197,46 @@ def _by_name(layout: Layout, fields: Mapping[str, Field], table: Table, has_name
 
 
 def _encode(
-    fields: Mapping[str, Field], tables: Mapping[str, Table], masks: list[Array]
+    fields: Mapping[str, Field], tables: Mapping[str, Table]
 ) -> tuple[list[Sample], np.ndarray]:
     """The tables' rows as numbers, and the marks of their new levels."""
     encoder = Encoder({}, ())
     for name, field in fields.items():
         columns = {sample: table[name] for sample, table in tables.items()}
-        encoder.fields[name] = field if field.levels else _as_stored(field, columns)
+        encoder.fields[name] = (_as_spelled if field.levels else _as_stored)(field, columns)
     encoded = [encoder.transform(table) for table in tables.values()]
-    for name, part, mask in zip(tables, encoded, masks, strict=True):
-        gaps = np.argwhere(part.sample.gaps() & xp.possibly(mask)[:, None])
-        if len(gaps):
-            raise ValueError(
-                f"{name} has a missing value (NaN) in row {gaps[0, 0]}, column "
-                f"{list(fields)[part.owners[gaps[0, 1]]]!r}, in which the reference had none. Drop "
-                "or fill such rows, or start from a reference that has gaps too."
-            )
     novelty = [
-        np.hstack([np.zeros((len(mask), 0)), *(marks() for marks in part.novelty.values())])
-        for part, mask in zip(encoded, masks, strict=True)
+        np.hstack(
+            [
+                np.zeros((len(part.sample.high), 0)),
+                *map(Levels.novelty, part.levels.values(), part.codes.values()),
+            ]
+        )
+        for part in encoded
     ]
     return [part.sample for part in encoded], np.concatenate(novelty)
+
+
+def _refuse_gaps(layout: Layout, name: str, sample: Sample, mask: Array) -> None:
+    """Any that are left have no place in the encoding."""
+    if (gaps := sample.gaps() & xp.possibly(mask)[:, None]).any():
+        row, column = np.argwhere(gaps)[0].tolist()
+        column = layout.names[layout.owners[column]] if layout.names else column
+        raise ValueError(
+            f"{name} has a missing value (NaN) in row {row}, column {column!r}, in which the "
+            "reference had none. Drop such rows from both samples, which keeps the level. To test "
+            "the gaps too, start from a table that has some in that column."
+        )
+
+
+def _as_spelled(field: Field, columns: Mapping[str, Column]) -> Field:
+    """A category, with its levels as this batch names them. Beside integers, "01234" is 1234."""
+    if field.levels is None or all(isinstance(column, Text) for column in columns.values()):
+        return field
+    form, names = fit_form(field.form.name, columns, Request("category")), field.levels.names
+    named = form.as_levels(Text(np.arange(len(names)), names))
+    names = tuple((*named.spellings, "")[code] for code in named.codes)
+    return Field(form, field.levels._replace(names=names))
 
 
 def _as_stored(field: Field, columns: Mapping[str, Column]) -> Field:
