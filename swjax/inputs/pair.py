@@ -100,9 +100,10 @@ def pair_samples(
 
     eps = np.max([sample.eps for sample in samples], axis=0)
     if settle_rounding:
-        coarser = (np.ptp([sample.eps for sample in samples], axis=0) > 0) & (
-            eps > np.finfo(dtype).eps
-        )
+        # A wide integer's low bits are finer than even the type that is computed in.
+        finest = np.finfo(dtype).eps * (low is None)
+        coarser = (np.ptp([sample.eps for sample in samples], axis=0) > 0) & (eps > finest)
+        coarser &= eps >= np.finfo(dtype).eps
         if coarser.any():
             whole = rows if low is None else rows + low
             rows = xp.where(coarser, at_precision(whole, np.where(coarser, eps, 1)), rows)

@@ -37,9 +37,10 @@ def profile_of(rows: Array, mask: Array) -> Profile:
     """The profile of (N, d) rows in normalised units."""
     dim = rows.shape[1]
     rows = xp.stop_gradient(rows)
-    direction, _ = _generic_weights(dim, rows.dtype)
+    bits = float_bits(rows)
+    direction, odd = _generic_weights(dim, rows.dtype)
     # Rounding may join two rows' projections, or part equal rows', but not their digests.
-    values, digests = xp.row_dots(rows, direction), digests_of(rows)
+    values, digests = xp.row_dots(rows, direction), xp.row_dots(bits, odd)
     values, order = sort_with_order(xp.where(mask, values, np.inf))
     digests, kept = digests[order], xp.isfinite(values)
     values = xp.where(kept, values, 0)
@@ -49,11 +50,6 @@ def profile_of(rows: Array, mask: Array) -> Profile:
     return Profile(
         values, order, distinct, xp.maximum(abs(values).max(), xp.maximum(rows.max(), -rows.min()))
     )
-
-
-def digests_of(rows: Array) -> Array:
-    """An integer for each of (N, d) rows. Rows with other bits as good as never share one."""
-    return xp.row_dots(float_bits(rows), _generic_weights(rows.shape[1], rows.dtype)[1])
 
 
 @lru_cache(maxsize=8)

@@ -34,12 +34,14 @@ class Sums(NamedTuple):
     """S and V, for single slices and for each view's vector of K of them.
 
     Attributes:
+        centres: (slices,) the middle of the samples' means, times the batch's ``weight``.
         gaps, variances: (slices,) a positive gap means that y's values are the larger.
         vectors, matrices: (views, K) and (views, K, K).
         means: (2, columns) each sample's means, for the summary, times the batch's ``weight``.
         weight: What S multiplies the difference of a batch's means by: about nm / (n + m).
     """
 
+    centres: Array
     gaps: Array
     variances: Array
     vectors: Array
@@ -127,6 +129,7 @@ class Moments(NamedTuple):
             return grouping.weight * (y - x), spread + grouping.of_gap * square(y - x)
 
         return Sums(
+            grouping.weight * self.slice_means.mean(axis=1),
             *s_and_v(self.slice_means, self.squares, jnp.square),
             *s_and_v(self.vector_means, self.products, lambda a: a[..., None] * a[:, None]),
             grouping.weight * self.column_means.T,

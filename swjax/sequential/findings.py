@@ -13,6 +13,7 @@ from swjax.inputs.encoding.schema import Layout
 from swjax.report.cells import percent, shorten, value_of
 from swjax.report.summary import Summary
 from swjax.sequential.bets import LABELS, VIEWS, Bets
+from swjax.sequential.evidence import Sums
 from swjax.sequential.record import Record
 from swjax.two_sample.adaptive.mixture import NAMES
 
@@ -64,8 +65,8 @@ def summarise(state: Record, top: int) -> Summary:
     notes += [f"{shorten(name)} was left out {reason}." for name, reason in left_out.items()]
     if state.overlaps:
         notes.append(
-            f"{state.overlaps:,} of the batches held the reference's own rows, so only their "
-            "single columns were compared. Keep the reference apart from the samples."
+            f"{state.overlaps:,} of the batches seemed to hold the reference's own rows, so only "
+            "their single columns were compared. Keep the reference apart from the samples."
         )
     notes.append(
         f"The e-value is now {state.evalue:.3g}, and the test rejects from {1 / state.alpha:.3g}. "
@@ -124,28 +125,24 @@ def _telling_slices(state: Record) -> np.ndarray:
 
 def _row_of(state: Record, place: int) -> list[str]:
     """A feature's line in the table, from one of its slices."""
-    layout, fitted, sums = state.schema.layout, state.fitted, state.total.sums
-    column, rose = int(fitted.bets.columns[0, place]), bool(sums.gaps[place] > 0)
-    feature, quantiles = layout.owners[column], fitted.views.columns.values
-    means, kind, dim = sums.means / (sums.weight or np.nan), layout.kinds[feature], len(quantiles)
+    layout, sums = state.schema.layout, state.total.sums
+    column, dim = int(state.fitted.bets.columns[0, place]), len(state.fitted.views.columns.values)
+    feature, means = layout.owners[column], sums.means / (sums.weight or np.nan)
+    kind, show = layout.kinds[feature], percent
+    change = ("less common", "more common")[int(sums.gaps[place] > 0)]
     # The columns' shapes are the last slices before the marks.
     mark = place - len(sums.gaps) + means.shape[1] - dim
-    change, show = ("less common", "more common")[rose], percent
     if mark >= 0:
         which = mark % NOVELTY_MARKS
         part = "missing" if which == 1 else "new levels"
         change = change if which < 2 else "other ones"
         values = means[:, dim + mark - which * (which > 1)]
     else:
-        part = _part_of(layout, feature, column)
-        values = _without_fill(layout, column, fitted.units.undo(means[:, : len(layout.owners)]))
+        part, (values, step) = _part_of(layout, feature, column), _means_of(state, column)
         if (layout.is_value[column] or part == "how common") and kind != "boolean":
-            change = _SHAPES[mark // dim][rose]
-            step = float(np.median(np.diff(quantiles[column])))
-            spread = np.ldexp(step, fitted.units.exponent[column])
-            values = np.where(abs(values) < 1e-4 * spread, 0, values)
-            show = partial(value_of, kind, detail=max(abs(values[1] - values[0]), spread))
-    pvalue = state.feature_pvalues[feature]
+            change = _change_of_shape(sums, place, len(_SHAPES) + mark // dim, dim)
+            show = partial(value_of, kind, detail=np.fmax(abs(values[1] - values[0]), step))
+    pvalue, change = state.feature_pvalues[feature], change if _shows(sums, place) else "faded"
     cells = [show(value) if np.isfinite(value) else "" for value in values]
     return [
         _name_of(layout, feature),
@@ -154,6 +151,34 @@ def _row_of(state: Record, place: int) -> list[str]:
         change * bool(pvalue <= state.alpha),
         *cells,
     ]
+
+
+def _shows(sums: Sums, place: int) -> bool:
+    """Whether a slice's gap is plain enough now for its sign to be named."""
+    return bool(sums.gaps[place] ** 2 > 2.5**2 * sums.variances[place])
+
+
+def _change_of_shape(sums: Sums, place: int, shape: int, dim: int) -> str:
+    shift = place - shape * dim
+    # The other shapes have their meaning only around the reference's middle.
+    if abs(sums.centres[shift]) > sums.weight / 2:
+        place, shape = shift, 0 if _shows(sums, shift) else 2
+    return _SHAPES[shape][int(sums.gaps[place] > 0)]
+
+
+def _means_of(state: Record, column: int) -> tuple[np.ndarray, float]:
+    """Each sample's mean, or NaN if float32 has lost it, and the reference's usual step."""
+    layout, units, sums = state.schema.layout, state.fitted.units, state.total.sums
+    means = sums.means[:, : len(layout.owners)] / (sums.weight or np.nan)
+    values, unit = _without_fill(layout, column, units.undo(means)), units.exponent[column]
+    steps = np.diff(state.fitted.views.columns.values[column].astype(float))
+    step = np.ldexp(np.median(steps[steps > 0]), unit) if steps.any() else np.inf
+    rounding = np.ldexp(1e-5 * abs(means[:, column].astype(float)), unit)
+    values = np.where(
+        abs(values) > rounding, values, np.where(rounding < min(step, 1), values * 0, np.nan)
+    )
+    # From this far out, some values may have been clipped.
+    return np.where(abs(means[:, column]) < 1e9, values, np.nan), step if steps.any() else 0
 
 
 def _part_of(layout: Layout, feature: int, column: int) -> str:

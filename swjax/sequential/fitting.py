@@ -93,6 +93,6 @@ def _fit(
         bets.axes.shape,
         len(values) + len(marks.views),
     )
-    shapes = size, size, (dense, axes), (dense, axes, axes), (2, shown), ()
+    shapes = size, size, size, (dense, axes), (dense, axes, axes), (2, shown), ()
     zeros = Sums(*(jnp.zeros(shape, values.dtype) for shape in shapes))
-    return views, bets, Overlap.fit(values, mask), Total(zeros, zeros)
+    return views, bets, Overlap.fit(views.scores(values), mask), Total(zeros, zeros)

@@ -94,7 +94,8 @@ def _add_chunk(
     slices = jnp.concatenate([fitted.views.slices(values.T), marks.T])
     columns, grouping = jnp.hstack([values, marks]).T, Grouping.of(sizes, values.dtype)
     moments = Moments.of(*fitted.bets.standardise(slices), columns, members.T, grouping)
-    copies = jnp.sum(fitted.overlap.finds(values.T) & members.any(axis=1), dtype=values.dtype)
+    is_copy = fitted.overlap.finds(fitted.views.scores(values.T))
+    copies = jnp.sum(is_copy & members.any(axis=1), dtype=values.dtype)
     return total.plus(_Parts(moments, copies))
 
 
@@ -109,7 +110,7 @@ def _look(
     valid: Array,
 ) -> SequentialState:
     bets, counts_at_all = fitted.bets, sizes.min() > 0
-    overlaps = counts_at_all & (fitted.overlap.are_too_many(parts.copies, sizes.sum()))
+    overlaps = counts_at_all & (fitted.overlap.are_too_many(parts.copies, sizes))
     sums = parts.moments.as_sums(Grouping.of(sizes, alpha.dtype))
     total = state.total.plus(_of_columns_if(overlaps, sums, bets, len(owners)))
     evidence, views = bets.evidence(total.sums)

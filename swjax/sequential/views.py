@@ -58,12 +58,17 @@ class Views(NamedTuple):
         views = cls._make(parts)
         return views, stack, views._slices_of(rows, ranked)
 
+    def scores(self, values: jax.Array) -> jax.Array:
+        """The normal scores of (D, rows) values."""
+        (scores, _), beyond = self.columns.interpolate(values)
+        return extended(scores, beyond)
+
     def slices(self, values: jax.Array) -> jax.Array:
         """(slices, rows) for (D, rows) values: the joint views', then each shape of the columns."""
-        (scores, balanced), beyond = self.columns.interpolate(values)
+        (_, balanced), beyond = self.columns.interpolate(values)
         width = self.columns.forms[1, :, -1:] - self.columns.forms[1, :, :1]
         balanced += (beyond.clip(-1e9, 1e9) * width).clip(-_FARTHEST, _FARTHEST)
-        forms, size = Values(extended(scores, beyond), balanced, None, None), values.shape[1]
+        forms, size = Values(self.scores(values), balanced, None, None), values.shape[1]
         # No row here is one that the residuals' models have seen.
         rows = Rows(forms, None, jnp.ones(size, bool), jnp.full(size, np.iinfo(np.int32).max))
         lines = [axes.lines(self.axes, rows), residuals.lines(self.residuals, rows)]

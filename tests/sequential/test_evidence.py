@@ -50,7 +50,7 @@ def test_every_bet_is_fair_over_the_splits_of_any_batch(rows, n):
     splits = np.array([np.isin(range(10), own) for own in itertools.combinations(range(10), n)])
     sums = jax.device_get([sums_of(rows, split) for split in splits])
     bets = np.outer([-1, 1], np.geomspace(1e-2, 30, 20)).reshape(-1, 1, 1) / rows.std(axis=1)
-    gaps, variances = (np.array([own[k] for own in sums], float) for k in (0, 1))
+    gaps, variances = (np.array([own[k] for own in sums], float) for k in (1, 2))
     assert np.exp(bets * gaps - bets**2 * variances / 2).mean(axis=1).max() <= 1 + 1e-6
 
 

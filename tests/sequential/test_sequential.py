@@ -152,12 +152,31 @@ def test_how_a_tied_column_is_stored_is_no_difference():
     assert update(state, rows.astype(np.float32), rows[:5000]).evalue <= 1.001
 
 
+def test_wide_integers_beside_floats_are_no_difference():
+    rows = 1_700_000_000 + np.random.default_rng(0).integers(
+        86_400, size=(3, 200, 4), dtype=np.int32
+    )
+    assert not jax.jit(update)(init(KEY, rows[0]), rows[1], rows[2].astype(float)).reject
+    reference, x, y = rows.astype(np.int64) + 1_700_000_000_000_000_000
+    assert not update(init(KEY, reference), x, y.astype(float)).reject
+
+
+def test_the_summary_names_only_what_still_shows_around_the_reference():
+    def first_row(state):
+        return next(line for line in state.summary().splitlines() if line.startswith("feature 0"))
+
+    assert "higher" in first_row(update(start(), X + 3, Y + 3 + np.eye(4)[0]))
+    first = update(start(), X, Y + np.eye(4)[0])
+    assert "faded" in first_row(update(first, *normal(2, 20_000, 4, seed=1)))
+
+
 def test_the_references_own_rows_raise_no_alarm():
     x, y, more = normal(3, 120, 48)
     state = init(KEY, x)
     reused = update(state, x, y)
     assert (reused.reject, reused.overlaps, update(state, more, y).overlaps) == (False, 1, 0)
     assert "reference's own rows" in reused.summary()
+    assert update(state, x.round(6).astype(np.float32), normal(5000, 48, seed=1)).overlaps == 1
     assert update(state, x, y + np.eye(48)[0]).reject
 
 
