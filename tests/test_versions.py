@@ -6,6 +6,7 @@ and so at the optimisation level that users run, where XLA rounds differently.
 
 import itertools
 from functools import partial
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -45,6 +46,15 @@ def test_ties_survive_long_sums(name):
     assert TESTS[name](KEY, x, y, num_permutations=199).pvalue == pytest.approx(
         (1 + as_far.sum()) / 200
     )
+
+
+def test_a_saved_sequential_test_goes_on_and_a_new_one_finds_a_shift():
+    arrays = dict(np.load(Path(__file__).parent / "sequential/saved/format1.npz"))
+    assert "80 rows of x" in swjax.SequentialState.from_arrays(arrays).summary()
+    init, update = swjax.sequential_test()
+    state = jax.jit(update)(init(KEY, -X), X, Y)
+    assert not state.reject
+    assert update(state, *np.random.default_rng(1).normal([[[0]], [[1]]], size=(2, 99, 2))).reject
 
 
 def test_far_clusters_go_to_float64_and_come_back():

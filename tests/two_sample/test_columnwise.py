@@ -25,6 +25,7 @@ def test_shifts_and_spreads_are_found_among_exact_null_pvalues(key):
     swjax.plot.differences(result).canvas.draw()
 
 
+@pytest.mark.slow
 def test_a_stop_counts_as_besag_and_clifford_do_plain_and_traced(key):
     """With two values, every comparison of a column is that of its count of ones in x."""
     ones = np.array([27, 24, 21, 20])

@@ -43,6 +43,7 @@ def test_the_odd_group_is_found_and_ten_groups_compile_nothing_more(key):
     swjax.plot.differences(ten).canvas.draw()
 
 
+@pytest.mark.slow
 def test_masks_and_arrays_of_groups_agree_with_dropped_rows(key):
     frame = table(4, shift=0.7).assign(used=ROW % 4 < 3)
     masked = swjax.compare(key, frame, "group", design=Design(where="used"), num_permutations=199)
@@ -119,6 +120,7 @@ def test_many_small_groups_add_up_as_in_an_anova(key):
     assert swjax.compare(key, frame[:60], "group", num_permutations=199).pvalue <= 0.02
 
 
+@pytest.mark.slow
 def test_each_pair_gets_its_difference_and_tiny_groups_are_said_to_be_so(key):
     table = pd.DataFrame({"g": list("abcde") * 3, "v": normal(15) + 9 * np.tile(range(5), 3)})
     result = swjax.compare(key, table, "g")

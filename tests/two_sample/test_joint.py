@@ -53,6 +53,7 @@ def test_the_change_is_found_and_named_in_any_order_of_columns(key, sample, view
     assert flipped.statistic == pytest.approx(float(result.statistic), rel=0.02)
 
 
+@pytest.mark.slow
 def test_a_lookup_that_breaks_and_gaps_that_follow_a_column_are_named(key):
     rng = np.random.default_rng(0)
     x, y = (pd.DataFrame(rows, columns=list("abcdefgh")) for rows in normal(2, 500, 8))
