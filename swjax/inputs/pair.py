@@ -101,9 +101,8 @@ def pair_samples(
     eps = np.max([sample.eps for sample in samples], axis=0)
     if settle_rounding:
         # A wide integer's low bits are finer than even the type that is computed in.
-        finest = np.finfo(dtype).eps * (low is None)
-        coarser = (np.ptp([sample.eps for sample in samples], axis=0) > 0) & (eps > finest)
-        coarser &= eps >= np.finfo(dtype).eps
+        rounds = eps > np.finfo(dtype).eps if low is None else eps >= np.finfo(dtype).eps
+        coarser = (np.ptp([sample.eps for sample in samples], axis=0) > 0) & rounds
         if coarser.any():
             whole = rows if low is None else rows + low
             rows = xp.where(coarser, at_precision(whole, np.where(coarser, eps, 1)), rows)

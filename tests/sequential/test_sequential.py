@@ -255,8 +255,8 @@ def test_levels_that_the_reference_lacked_are_tested():
 
 
 def test_codes_are_one_level_as_text_and_as_integers():
-    codes = {"US": "01234", "DE": "02139", "FR": "94110"}
-    reference, x, y = (visitors(seed, 200).replace(codes) for seed in range(3))
+    codes = np.char.zfill(np.random.default_rng(0).integers(40, size=(3, 200)).astype(str), 5)
+    reference, x, y = (visitors(seed, 200).assign(country=own) for seed, own in enumerate(codes))
     test = swjax.sequential_test(kinds={"country": "category"})
     state = test.init(KEY, reference)
     assert_close(update(state, x, y.astype({"country": int})), update(state, x, y))

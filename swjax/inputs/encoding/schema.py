@@ -14,7 +14,7 @@ from swjax.core.numerics import Array
 from swjax.inputs.containers import Data, collect, column_names, list_names, measure, open_container
 from swjax.inputs.encoding.categories import Levels
 from swjax.inputs.encoding.columns import Column, Text
-from swjax.inputs.encoding.encoder import Encoder, Field, Table
+from swjax.inputs.encoding.encoder import Encoded, Encoder, Field, Table
 from swjax.inputs.encoding.features import Features
 from swjax.inputs.encoding.forms import Form
 from swjax.inputs.encoding.kinds import fit_form, with_coarsest_storage
@@ -200,21 +200,22 @@ def _encode(
     fields: Mapping[str, Field], tables: Mapping[str, Table]
 ) -> tuple[list[Sample], np.ndarray]:
     """The tables' rows as numbers, and the marks of their new levels."""
-    encoder = Encoder({}, ())
+    encoder, tables = Encoder({}, ()), dict(tables)
     for name, field in fields.items():
         columns = {sample: table[name] for sample, table in tables.items()}
-        encoder.fields[name] = (_as_spelled if field.levels else _as_stored)(field, columns)
+        if field.levels and not all(isinstance(column, Text) for column in columns.values()):
+            encoder.fields[name] = field._replace(form=Form(name, "category", categorical=True))
+            for sample, column in _respelled(name, field.levels, columns).items():
+                tables[sample] = {**tables[sample], name: column}
+        else:
+            encoder.fields[name] = field if field.levels else _as_stored(field, columns)
     encoded = [encoder.transform(table) for table in tables.values()]
-    novelty = [
-        np.hstack(
-            [
-                np.zeros((len(part.sample.high), 0)),
-                *map(Levels.novelty, part.levels.values(), part.codes.values()),
-            ]
-        )
-        for part in encoded
-    ]
-    return [part.sample for part in encoded], np.concatenate(novelty)
+    return [part.sample for part in encoded], np.concatenate([*map(_novelty_of, encoded)])
+
+
+def _novelty_of(part: Encoded) -> np.ndarray:
+    marks = map(Levels.novelty, part.levels.values(), part.codes.values())
+    return np.hstack([np.zeros((len(part.sample.high), 0)), *marks])
 
 
 def _refuse_gaps(layout: Layout, name: str, sample: Sample, mask: Array) -> None:
@@ -229,14 +230,15 @@ def _refuse_gaps(layout: Layout, name: str, sample: Sample, mask: Array) -> None
         )
 
 
-def _as_spelled(field: Field, columns: Mapping[str, Column]) -> Field:
-    """A category, with its levels as this batch names them. Beside integers, "01234" is 1234."""
-    if field.levels is None or all(isinstance(column, Text) for column in columns.values()):
-        return field
-    form, names = fit_form(field.form.name, columns, Request("category")), field.levels.names
-    named = form.as_levels(Text(np.arange(len(names)), names))
-    names = tuple((*named.spellings, "")[code] for code in named.codes)
-    return Field(form, field.levels._replace(names=names))
+def _respelled(name: str, levels: Levels, columns: Mapping[str, Column]) -> dict[str, Text]:
+    """A category as text in the reference's spellings, in which 1234 may have been "01234"."""
+    form = fit_form(name, columns, Request("category"))
+    known = form.as_levels(Text(np.arange(len(levels.names)), levels.names))
+    originals = {known.spellings[code]: levels.names[k] for k, code in enumerate(known.codes)}
+    texts = {sample: form.as_levels(column) for sample, column in columns.items()}
+    return {
+        s: t.respelled([originals.get(own, own) for own in t.spellings]) for s, t in texts.items()
+    }
 
 
 def _as_stored(field: Field, columns: Mapping[str, Column]) -> Field:
